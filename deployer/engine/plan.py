@@ -1,0 +1,42 @@
+"""A plan: plain data, and all that renderers see."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Action = Literal["create", "update", "replace", "rename", "delete", "adopt", "start", "stop", "run"]
+
+
+@dataclass(frozen=True)
+class FieldChange:
+    path: str
+    before: Any = None
+    after: Any = None
+    after_ref: str | None = None  # the reference behind a value that is known only after apply
+    sensitive: bool = False  # then `before` and `after` are both None
+
+
+@dataclass(eq=False)
+class Change:
+    address: str
+    action: Action
+    fields: list[FieldChange] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)  # as shown: hidden strings are already masked
+    loss: str = ""  # what data is lost, in words; empty if none is
+    consent: tuple[str, ...] = ()  # addresses besides its own that consent to the loss
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Remark:
+    address: str
+    reason: str
+
+
+@dataclass
+class Plan:
+    changes: list[Change] = field(default_factory=list)
+    undeclared: list[str] = field(default_factory=list)  # live, not known to be ours, left alone
+    unknown: list[Remark] = field(default_factory=list)  # could not be read
+    refused: list[Remark] = field(default_factory=list)  # a guard stops the whole run
+    kept: list[Remark] = field(default_factory=list)  # ours, but `down` must leave it
+    notes: list[Remark] = field(default_factory=list)

@@ -1,0 +1,91 @@
+"""Values that are not known when the spec is read: attributes of resources, and secrets.
+
+Such a value travels as a mark inside an ordinary string, so it passes through models, bodies and scripts
+untouched. The marks are Unicode noncharacters, which the spec reader refuses in users' text.
+"""
+
+import re
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping
+from json import dumps
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+MARKS = "\ufdd0\ufdd1"
+REFERENCE = re.compile("\ufdd0([^\ufdd1]*)\ufdd1")
+HIDDEN = "(secret)"
+
+
+def reference(name: str) -> str:
+    return f"{MARKS[0]}{name}{MARKS[1]}"
+
+
+def references(value: Any) -> Iterator[str]:
+    """The name of every reference in a string, list or mapping."""
+    if isinstance(value, str):
+        yield from REFERENCE.findall(value)
+    elif isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from references(item)
+
+
+def as_written(text: str) -> str:
+    return REFERENCE.sub(r"${\1}", text)
+
+
+class Values:
+    """The references that are known so far."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, str] = {}
+        self._secret_names: set[str] = set()
+        self._spellings: set[str] = set()
+
+    def publish(self, name: str, value: str) -> None:
+        self._known[name] = value
+
+    def declare_secret(self, name: str) -> None:
+        self._secret_names.add(name)
+
+    def publish_secret(self, name: str, value: str) -> None:
+        self.declare_secret(name)
+        self.hide(value)
+        self.publish(name, value)
+
+    def hide(self, secret: str) -> None:
+        """From now on `redact` removes this text, however a service may echo it."""
+        encoded = b64encode(secret.encode()).decode()
+        spellings = {secret, quote(secret, safe=""), quote_plus(secret), dumps(secret)[1:-1], encoded}
+        self._spellings |= spellings - {""}
+
+    def get(self, name: str) -> str | None:
+        return self._known.get(name)
+
+    def is_secret(self, name: str) -> bool:
+        return name in self._secret_names
+
+    def holds_secret(self, value: Any) -> bool:
+        return any(map(self.is_secret, references(value)))
+
+    def missing(self, value: Any) -> list[str]:
+        return [name for name in references(value) if name not in self._known]
+
+    def resolve(self, value: Any) -> Any:
+        """A copy with the known references filled in. The others stay as marks."""
+        return map_text(value, lambda text: REFERENCE.sub(lambda m: self._known.get(m[1], m[0]), text))
+
+    def redact(self, text: str) -> str:
+        for spelling in sorted(self._spellings, key=len, reverse=True):
+            text = text.replace(spelling, HIDDEN)
+        return as_written(text)
+
+
+def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of a JSON value with every string changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, Mapping):
+        return {key: map_text(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(item, change) for item in value]
+    return value

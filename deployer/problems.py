@@ -1,0 +1,59 @@
+"""Faults in what the user wrote, each with its place."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+MAX_SOURCE_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True, order=True)
+class Place:
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    place: Place
+    message: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" + (f"\n    {self.hint}" if self.hint else "")
+
+
+class BadInput(Exception):
+    """One or more problems that the user must fix. Exit code 2."""
+
+    def __init__(self, *problems: Problem) -> None:
+        self.problems = sorted(set(problems))
+        super().__init__("\n".join(map(str, self.problems)))
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A hint that names the closest choice, or else the first few."""
+    by_lower = {choice.lower(): choice for choice in sorted(choices)}
+    if close := get_close_matches(word.lower(), by_lower, n=1):
+        return f"Did you mean '{by_lower[close[0]]}'?"
+    if not by_lower:
+        return "None is declared."
+    names = list(by_lower.values())
+    return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."
+
+
+def read_source(path: Path) -> str:
+    """The text of a user's file, without its BOM and with plain line ends."""
+    try:
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            raise BadInput(Problem(Place(str(path)), "the file is over the limit of 32 MB", "Split it."))
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        place = Place(str(path), error.object.count(b"\n", 0, error.start) + 1)
+        raise BadInput(Problem(place, "the file is not UTF-8 text", "Save it as UTF-8.")) from None
+    except OSError as error:
+        raise BadInput(Problem(Place(str(path)), f"cannot read the file: {error.strerror}")) from None
