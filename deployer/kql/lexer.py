@@ -1,0 +1,139 @@
+"""KQL text as tokens, and a script as statements. Any text lexes: what is malformed is a `broken` token."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_STRING = r"""
+    @'(?:[^'\n]|'')*+' | @"(?:[^"\n]|"")*+"
+  | '(?:[^'\\\n]++|\\.)*+' | "(?:[^"\\\n]++|\\.)*+"
+  | ```(?s:.*?)``` | ~~~(?s:.*?)~~~
+"""
+_UNCLOSED = r"""@?['"].* | (?:```|~~~)(?s:.*)"""
+_TOKEN = re.compile(
+    rf"""\s*+(?:
+      (?P<string>[hH]?(?:{_STRING}))
+    | (?P<broken>[hH]?(?:{_UNCLOSED}))
+    | (?P<number>[0-9]+(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?\w*)
+    | (?P<word>[\w$]+)
+    | (?P<comment>//.*)
+    | (?P<symbol><\||[=!<>]=|[=!]~|=>|<>|\.\.|.)
+    )""",
+    re.VERBOSE,
+)
+# Coarser than tokens, for work that needs only to tell code from strings and comments.
+_STRETCH = re.compile(
+    rf"""(?P<space>\s*+)(?:
+      (?P<string>{_STRING} | {_UNCLOSED}) | (?P<comment>//.*) | (?P<code>[^'"`~@/\n]++|.)
+    )""",
+    re.VERBOSE,
+)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|U(000[0-9a-fA-F]{5})|x([0-9a-fA-F]{2})|([0-3][0-7]{2}|0)|(.))")
+_CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+_VERB = re.compile(
+    r"\.\s*(?:add|alter|append|clear|create|delete|disable|drop|enable|execute|ingest|rename|set|show)[\s-]"
+)
+_CONTINUES = re.compile(r"[|{(]|<\||```|with\b")
+_SCRIPT = re.compile(r"\.\s*execute\b")
+
+
+class Token(NamedTuple):
+    kind: str  # word, number, string, symbol, comment or broken (a string that is never closed)
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+    @property
+    def hidden(self) -> bool:
+        """Whether this is an obfuscated string, `h'...'`."""
+        return self.kind in ("string", "broken") and self.text[0] in "hH"
+
+
+class Statement(NamedTuple):
+    """A command or a query, without the comments around it."""
+
+    text: str
+    line: int
+
+
+def tokens(text: str, start: int = 0, *, comments: bool = False) -> Iterator[Token]:
+    while match := _TOKEN.match(text, start):
+        kind, start = match.lastgroup or "", match.end()
+        if comments or kind != "comment":
+            yield Token(kind, match[kind], match.start(kind))
+
+
+def string_value(literal: str) -> str:
+    """What a string token of any kind stands for."""
+    literal = literal.lstrip("hH")
+    if literal[0] in "`~":
+        return literal[3:-3]
+    if literal[0] == "@":
+        return literal[2:-1].replace(literal[1] * 2, literal[1])
+    if "\\" not in literal:
+        return literal[1:-1]
+    value = _ESCAPE.sub(_unescape, literal[1:-1])
+    return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins \ud83d\ude00
+
+
+def _unescape(escape: re.Match[str]) -> str:
+    if digits := escape[1] or escape[2] or escape[3]:
+        return chr(int(digits, 16))
+    return chr(int(escape[4], 8)) if escape[4] else _CONTROLS.get(escape[5], escape[5])
+
+
+def closing_brace(text: str, opening: int) -> int | None:
+    """Where the `{` at `opening` is closed."""
+    depth = 0
+    for stretch in _STRETCH.finditer(text, opening):
+        code = stretch["code"]
+        if code and ("{" in code or "}" in code):
+            for brace in re.finditer("[{}]", code):
+                depth += 1 if brace[0] == "{" else -1
+                if depth == 0:
+                    return stretch.start("code") + brace.start()
+    return None
+
+
+def split_script(text: str, *, as_server: bool = False) -> list[Statement]:
+    """Cuts a script into statements.
+
+    The server cuts at every dot that is first on its line. People's files also hold queries, so by default
+    a blank line cuts too, unless a bracket is open or the text asks for more, and a dot inside brackets
+    cuts only if a command's verb follows. The commands of an `.execute database script` follow it as
+    statements of their own.
+    """
+    text = text.rstrip()
+    spans: list[list[int]] = []
+    depth, previous, position = 0, "", 0
+    fresh_line = after_blank = False
+    while stretch := _STRETCH.match(text, position):
+        start, position = stretch.end("space"), stretch.end()
+        newlines = stretch["space"].count("\n")
+        fresh_line, after_blank = fresh_line or newlines > 0, after_blank or newlines > 1
+        if stretch["comment"]:
+            continue
+        code = (stretch["code"] or "").rstrip()
+        if not spans:
+            cut = True
+        elif fresh_line and code.startswith("."):
+            piped = previous.endswith("<|") and not _SCRIPT.match(text, spans[-1][0])
+            cut = not piped and (as_server or depth <= 0 or bool(_VERB.match(text, start)))
+        else:
+            unfinished = depth > 0 or previous.endswith(("|", ",", "=", ";"))
+            cut = after_blank and not (as_server or unfinished or _CONTINUES.match(text, start))
+        if cut:
+            spans.append([start, start])
+            depth = 0
+        if code:
+            depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+        spans[-1][1] = start + len(code) if code else position
+        previous, fresh_line, after_blank = code, False, False
+    statements, line, counted = [], 1, 0
+    for start, end in spans:
+        line, counted = line + text.count("\n", counted, start), start
+        statements.append(Statement(text[start:end], line))
+    return statements
