@@ -1,0 +1,149 @@
+"""The one way out to a service: its token, its hosts, throttling and passing faults."""
+
+import contextlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry, parse_url
+
+from deployer.cloud.login import Caller, Tokens, TokenSource, local_tokens
+from deployer.engine import waiting
+from deployer.engine.resource import Failure
+
+PASSING_STATUSES = (0, 408, 500, 502, 503, 504)
+MOST_FAULTS = 6
+MOST_THROTTLES = 40
+
+
+@dataclass(frozen=True)
+class Service:
+    name: str
+    scope: str
+    domains: tuple[str, ...]  # its token goes to these and their subdomains only
+
+
+ARM = Service("Azure Resource Manager", "https://management.azure.com/.default", ("management.azure.com",))
+
+
+class ServiceError(Failure):
+    """A refusal, an operation that failed, or (status 0) no answer at all."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(f"{code}: {message}" if code else message)
+        self.status = status
+        self.code = code
+
+    @classmethod
+    def from_body(cls, status: int, body: Any, otherwise: str) -> "ServiceError":
+        # Some services leave out the `error` wrapper.
+        error = (body.get("error") or body) if isinstance(body, dict) else None
+        if not isinstance(error, dict):
+            return cls(status, "", otherwise)
+        details = [detail.get("message") for detail in error.get("details") or []]
+        messages = [error.get("@message") or error.get("message") or otherwise, *filter(None, details)]
+        return cls(status, error.get("code") or "", " ".join(messages))
+
+
+class Cloud:
+    """Azure or the local cloud. It sends nothing until it is told which."""
+
+    local_url: str | None = None
+    _tokens: Tokens
+
+    def __init__(self) -> None:
+        self.session = requests.Session()
+        for scheme in ("http://", "https://"):
+            self.session.mount(scheme, HTTPAdapter(pool_maxsize=64))
+        self.session.auth = lambda request: request  # or a ~/.netrc entry would replace our token
+        self._throttled_until: dict[str, float] = {}
+
+    def use_azure(self, tokens: TokenSource) -> None:
+        self._tokens = Tokens(tokens)
+
+    def use_local(self, url: str) -> None:
+        self._tokens = Tokens(local_tokens)
+        self.local_url = url.rstrip("/")
+        self.session.trust_env = False  # no proxy for loopback
+
+    @cached_property
+    def caller(self) -> Caller:
+        return Caller.of(self._tokens.get(ARM.scope))
+
+    def check_host(self, service: Service, url: str) -> None:
+        parts = parse_url(url)  # the parser that will also make the connection
+        if self.local_url:
+            allowed = (parts.scheme, parts.netloc) == ("http", urlsplit(self.local_url).netloc)
+        else:
+            host = f".{parts.host}"
+            allowed = parts.scheme == "https" and any(host.endswith(f".{d}") for d in service.domains)
+        if not allowed:
+            owner = "the local cloud" if self.local_url else service.name
+            raise Failure(f"{parts.scheme}://{parts.netloc} is not a host of {owner}, so nothing was sent to it")
+
+    def authorization(self, service: Service, url: str) -> str:
+        self.check_host(service, url)
+        return f"Bearer {self._tokens.get(service.scope)}"
+
+    def request(
+        self,
+        service: Service,
+        method: str,
+        url: str,
+        body: Any = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        repeatable: bool = True,
+        timeout: float = 120,
+    ) -> requests.Response:
+        """Raises ServiceError unless the reply is a 2xx. If it is not `repeatable`, only a 429 is retried."""
+        self.check_host(service, url)
+        host = urlsplit(url).netloc
+
+        def send() -> requests.Response:
+            sent = {"Accept": "application/json", "User-Agent": "realtime-deployer", **(headers or {})}
+            while (wait := self._throttled_until.get(host, 0) - time.monotonic()) > 0:
+                waiting.pause(wait)
+            if "Authorization" not in sent:
+                sent["Authorization"] = self.authorization(service, url)
+            try:
+                reply = self.session.request(
+                    method, url, json=body, headers=sent, timeout=(15, timeout), allow_redirects=False
+                )
+            except requests.RequestException as error:
+                raise ServiceError(0, "", f"no answer from {host} ({type(error).__name__})") from None
+            if reply.status_code in (429, 503):
+                until = time.monotonic() + retry_after(reply.headers)
+                self._throttled_until[host] = max(until, self._throttled_until.get(host, 0))
+            if reply.status_code >= 300:
+                otherwise = f"{host} answered {reply.status_code} {reply.reason}"
+                raise ServiceError.from_body(reply.status_code, json_of(reply), otherwise)
+            return reply
+
+        return waiting.retry(send, lambda failure, count: passes(failure, count, repeatable))
+
+
+def passes(failure: Failure, count: int, repeatable: bool = True) -> bool:
+    """Whether the same request may do better in a moment."""
+    if not isinstance(failure, ServiceError):
+        return False
+    if failure.status == 429:
+        return count < MOST_THROTTLES
+    return repeatable and failure.status in PASSING_STATUSES and count < MOST_FAULTS
+
+
+def retry_after(headers: Mapping[str, str]) -> float:
+    value = headers.get("Retry-After")
+    return Retry().parse_retry_after(value) if value else 0
+
+
+def json_of(reply: requests.Response) -> Any:
+    """The body, or None where it is empty or not JSON, as that of a 202 or a 401 may be."""
+    with contextlib.suppress(ValueError):
+        return reply.json()
+    return None

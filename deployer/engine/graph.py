@@ -1,0 +1,76 @@
+"""Dependency graphs: finding cycles, and running nodes in parallel."""
+
+import threading
+from collections.abc import Callable, Collection, Hashable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from queue import SimpleQueue
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+Item = TypeVar("Item", bound=Hashable)
+
+MOST_AT_ONCE = 48
+
+
+def cycles(graph: Mapping[str, Collection[str]]) -> list[list[str]]:
+    """Each cycle as a path that ends where it starts, every node needing the next."""
+    remaining = {node: sorted(needs) for node, needs in graph.items()}
+    found = []
+    while True:
+        try:
+            TopologicalSorter(remaining).prepare()
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            found.append(cycle)
+            remaining[cycle[0]].remove(cycle[1])
+        else:
+            return found
+
+
+def run_graph(
+    graph: Mapping[Node, Collection[Node]], visit: Callable[[Node], None], limit: int = MOST_AT_ONCE
+) -> None:
+    """Visits each node the moment that all it needs has been visited.
+
+    The threads are daemons, so that Ctrl-C ends the process without waiting for a cluster to be created.
+    """
+    order = TopologicalSorter(graph)
+    order.prepare()
+    finished: SimpleQueue[tuple[Node, BaseException | None]] = SimpleQueue()
+
+    def work(node: Node) -> None:
+        try:
+            visit(node)
+        except BaseException as error:
+            finished.put((node, error))
+        else:
+            finished.put((node, None))
+
+    ready: list[Node] = []
+    running = 0
+    while order.is_active():
+        ready += order.get_ready()
+        while ready and running < limit:
+            threading.Thread(target=work, args=(ready.pop(0),), daemon=True).start()
+            running += 1
+        node, error = finished.get()
+        if error:
+            raise error
+        running -= 1
+        order.done(node)
+
+
+def for_each(items: Collection[Item], visit: Callable[[Item], None], limit: int = MOST_AT_ONCE) -> None:
+    """Visits all in parallel. After a failure it starts no more, lets the others end, and raises it."""
+    errors: list[Exception] = []
+
+    def attempt(item: Item) -> None:
+        try:
+            if not errors:
+                visit(item)
+        except Exception as error:
+            errors.append(error)
+
+    run_graph(dict.fromkeys(items, ()), attempt, limit)
+    if errors:
+        raise errors[0]

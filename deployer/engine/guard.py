@@ -1,0 +1,19 @@
+"""The data-loss guard."""
+
+import shlex
+from collections.abc import Collection
+
+from deployer.engine.plan import Plan, Remark
+
+
+def unconsented(plan: Plan, allowed: Collection[str]) -> list[Remark]:
+    """Every loss that no address in `allowed` names. A parent speaks for a child only through `consent`."""
+    losses = {change.address for change in plan.changes if change.loss}
+    return [
+        Remark(change.address, f"{change.loss}. To accept that, add --allow-data-loss {shlex.quote(change.address)}")
+        for change in plan.changes
+        if change.loss
+        and not {change.address, *change.consent} & set(allowed)
+        # Consent to the parent's own loss will cover it, so only the parent is asked for.
+        and not losses & set(change.consent) - {change.address}
+    ]

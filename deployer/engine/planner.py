@@ -1,0 +1,86 @@
+"""From desired resources to a plan."""
+
+import contextlib
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from deployer.engine.graph import for_each, run_graph
+from deployer.engine.plan import Plan, Remark
+from deployer.engine.resource import Failure, Proposal, Resource, Run, Step
+
+
+@dataclass
+class Planned:
+    """The plan, and the work behind it."""
+
+    plan: Plan
+    steps: dict[str, list[Step]]  # by the address of the resource that proposed them
+    needs: dict[str, set[str]]
+
+
+def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
+    needs = {address: resource.needs for address, resource in resources.items()}
+    proposals: dict[str, Proposal] = {}
+    unreadable: dict[str, str] = {}  # to the address at the root of it
+
+    def propose(address: str) -> None:
+        resource = resources[address]
+        if root := next((unreadable[need] for need in sorted(resource.needs) if need in unreadable), None):
+            unreadable[address] = root
+            proposals[address] = Proposal(unknown=[Remark(address, f"depends on {root}")])
+            return
+        try:
+            proposals[address] = resource.plan(run)
+        except Failure as failure:
+            unreadable[address] = address
+            proposals[address] = Proposal(unknown=[Remark(address, str(failure))])
+
+    def prefetch(resource: Resource) -> None:
+        with contextlib.suppress(Failure):  # `plan` meets it again, if it matters
+            resource.prefetch()
+
+    threading.Thread(target=for_each, args=(list(resources.values()), prefetch), daemon=True).start()
+    surveyors = [address for address, resource in resources.items() if resource.surveys]
+    run_graph({address: needs[address] for address in needs if address not in surveyors}, propose)
+    for_each(surveyors, propose)
+
+    ordered = {address: proposals[address] for address in _reading_order(needs, surveyors)}
+    _drop_unneeded(resources, ordered)
+    plan = Plan()
+    for proposal in ordered.values():
+        plan.undeclared += proposal.undeclared
+        plan.unknown += proposal.unknown
+        plan.refused += proposal.refused
+        plan.kept += proposal.kept
+        plan.notes += proposal.notes
+    for proposal in ordered.values():
+        if plan.unknown:
+            # What cannot be read may still use what is to be removed.
+            held = [step for step in proposal.steps if step.last or run.down]
+            plan.notes += [Remark(s.changes[0].address, "not removed while anything is unknown") for s in held]
+            proposal.steps = [step for step in proposal.steps if step not in held]
+        plan.changes += [change for step in proposal.steps for change in step.changes]
+    plan.undeclared.sort()
+    return Planned(plan, {address: proposal.steps for address, proposal in ordered.items()}, needs)
+
+
+def _reading_order(needs: Mapping[str, set[str]], last: list[str]) -> list[str]:
+    """The spec's order, except that everything follows what it needs."""
+    order = {address: index for index, address in enumerate(needs)}
+    position: dict[str, tuple[int, int]] = {}
+    for address in TopologicalSorter(needs).static_order():
+        after = [(position[need][0], position[need][1] + 1) for need in needs[address]]
+        position[address] = max([(order[address], 0), *after])
+    return sorted(needs, key=lambda address: (address in last, position[address], order[address]))
+
+
+def _drop_unneeded(resources: Mapping[str, Resource], proposals: dict[str, Proposal]) -> None:
+    wanted: set[str] = set()
+    for address, proposal in reversed(proposals.items()):
+        if resources[address].on_demand and address not in wanted:
+            proposal.steps = []
+        # A resource that could not be read for itself may be readable once it has what it needs.
+        if proposal.steps or any(not remark.reason.startswith("depends on") for remark in proposal.unknown):
+            wanted |= resources[address].needs

@@ -1,0 +1,40 @@
+"""Waiting and retrying, for every service."""
+
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from deployer.engine.resource import Failure
+
+T = TypeVar("T")
+
+
+def pause(seconds: float) -> None:
+    time.sleep(seconds)
+
+
+def polls(what: str, expected: float) -> Iterator[None]:
+    """Yields at once, then at growing intervals that stay a small share of the expected time."""
+    longest = min(max(expected / 60, 1), 10)
+    limit = max(10 * expected, 1800)
+    deadline = time.monotonic() + limit
+    interval = 0.02
+    while time.monotonic() < deadline:
+        yield
+        pause(interval)
+        interval = min(interval * 1.5, longest)
+    raise Failure(f"{what} has not finished after {limit / 60:.0f} minutes; run the same command to wait again")
+
+
+def retry(attempt: Callable[[], T], worth_retrying: Callable[[Failure, int], bool], longest: float = 15) -> T:
+    """Repeats `attempt`, backing off, while `worth_retrying(failure, failures so far)`."""
+    failures = 0
+    while True:
+        try:
+            return attempt()
+        except Failure as failure:
+            failures += 1
+            if not worth_retrying(failure, failures):
+                raise
+        pause(min(0.1 * 2 ** min(failures, 10), longest) * random.uniform(0.75, 1))

@@ -1,0 +1,54 @@
+"""One database's data plane, on Data Explorer or an Eventhouse."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from deployer.cloud.http import Cloud
+from deployer.engine.resource import Failure, Work
+from deployer.engine.waiting import polls
+from deployer.kusto.client import Row, send
+from deployer.kusto.ledger import Ledger
+from deployer.kusto.operations import RUNNING, OperationFailed
+
+
+class Database:
+    fresh = False  # yet to be created or replaced, so there is nothing to read while planning
+    retention_after: timedelta | None = None  # what the spec sets outside the scripts
+
+    def __init__(self, address: str, name: str, cloud: Cloud, uri: Callable[[], str]) -> None:
+        self.address = address
+        self.name = name
+        self._cloud = cloud
+        self._uri = uri  # asked late: a new cluster has none until it is created
+        self.ledger = Ledger(self)
+
+    def query(self, text: str) -> list[Row]:
+        """Runs a query or a `.show` command. The server refuses any change."""
+        return send(self._cloud, self._uri(), self.name, text, writes=False, repeatable=True)
+
+    show = query
+
+    def execute(self, command: str, repeatable: bool = False) -> list[Row]:
+        return send(self._cloud, self._uri(), self.name, command, writes=True, repeatable=repeatable)
+
+    def operation(self, operation_id: str) -> Row | None:
+        """Its latest state, which the server keeps for six hours."""
+        rows = self.show(f".show operations {UUID(operation_id)}")
+        return rows[-1] if rows else None
+
+    def wait(self, operation_id: str, work: Work, expected: float = 300) -> None:
+        """Raises OperationFailed, with the server's reason, unless the operation completes."""
+        unseen = 0
+        for _ in polls(f"operation {operation_id}", expected):
+            operation = self.operation(operation_id)
+            if operation is None:
+                unseen += 1
+                if unseen > 15:
+                    raise Failure(f"the server does not know operation {operation_id}")
+            elif operation["State"] == "Completed":
+                return
+            elif operation["State"] not in RUNNING:
+                raise OperationFailed(operation["State"], operation["Status"])
+            elif operation["Status"]:
+                work.status(operation["Status"])
