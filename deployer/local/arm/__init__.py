@@ -1,0 +1,1 @@
+"""Azure Resource Manager: one lifecycle, and a module for each service."""

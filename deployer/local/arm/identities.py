@@ -1,0 +1,83 @@
+"""Managed identities."""
+
+# ruff: noqa: RUF012 (Kind declares these as class variables)
+
+import time
+
+from deployer.local.arm.documents import at
+from deployer.local.arm.kind import Change, Kind, Reply
+from deployer.local.messages import Json, bad_request
+from deployer.local.world import TENANT, Resource, World, new_id
+
+_REPLICATION_SECONDS = 30
+
+
+class UserAssignedIdentity(Kind):
+    type = "Microsoft.ManagedIdentity/userAssignedIdentities"
+    id_groups = "resourcegroups"
+    tracked = True
+    name_rule = r"[A-Za-z0-9][A-Za-z0-9_-]{2,127}"
+    replies = {"create": Reply(201), "update": Reply(), "patch": Reply(), "delete": Reply(empty=True)}
+
+    def build(self, change: Change) -> None:
+        change.new.body["properties"] = (
+            change.old.properties
+            if change.old
+            else {
+                "tenantId": TENANT,
+                "principalId": _new_principal(change.world),
+                "clientId": new_id(),
+            }
+        )
+
+
+def assign(world: World, resource: Resource, sent: object, old: Resource | None) -> None:
+    """Sets `identity`. A system-assigned one keeps its principal only for as long as it stays on."""
+    if not sent:
+        return
+    types = set(str(at(sent, "type")).replace(" ", "").lower().split(","))
+    if types == {"none"}:
+        resource.body["identity"] = {"type": "None"}
+        return
+    if not types <= {"systemassigned", "userassigned"}:
+        raise bad_request(f"'{at(sent, 'type')}' is not a type of identity.", "InvalidIdentityType")
+    identity: Json = {"type": at(sent, "type")}
+    if "systemassigned" in types:
+        principal = (old and at(old.body, "identity.principalId")) or _new_principal(world)
+        identity |= {"principalId": principal, "tenantId": TENANT}
+    if "userassigned" in types:
+        ids = at(sent, "userAssignedIdentities")
+        if not ids:
+            raise bad_request("'userAssignedIdentities' is empty.", "MissingIdentityIds")
+        identity["userAssignedIdentities"] = {each: _user_assigned(world, each) for each in ids}
+    resource.body["identity"] = identity
+
+
+def principal_of(resource: Resource, identity_id: str) -> str | None:
+    """The principal that `resource` can act as, given its own id or that of an identity attached to it."""
+    if identity_id.lower() == resource.key:
+        principal: str | None = at(resource.body, "identity.principalId")
+        return principal
+    attached = at(resource.body, "identity.userAssignedIdentities") or {}
+    return next(
+        (ids["principalId"] for key, ids in attached.items() if key.lower() == identity_id.lower()), None
+    )
+
+
+def is_replicating(world: World, principal_id: str) -> bool:
+    """Whether the principal is too new for the directory to find."""
+    made_at = world.store.get(f"principal/{principal_id.lower()}")
+    return made_at is not None and time.time() < made_at + _REPLICATION_SECONDS
+
+
+def _new_principal(world: World) -> str:
+    principal_id = new_id()
+    world.store.put("principal", f"principal/{principal_id}", time.time())
+    return principal_id
+
+
+def _user_assigned(world: World, identity_id: str) -> Json:
+    identity = world.find(identity_id)
+    if identity is None or identity.address.type != UserAssignedIdentity.type.lower():
+        raise bad_request(f"The identity '{identity_id}' was not found.", "FailedIdentityOperation")
+    return {name: identity.properties[name] for name in ("principalId", "clientId")}

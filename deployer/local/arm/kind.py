@@ -1,0 +1,163 @@
+"""How a resource type describes itself to the lifecycle: data, and hooks that do nothing by default."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import ClassVar
+
+from deployer.local.arm.address import Address
+from deployer.local.arm.documents import with_defaults
+from deployer.local.arm.regions import display_name
+from deployer.local.messages import Json, Refusal, Request, bad_request
+from deployer.local.world import Resource, World
+
+ASYNC = "Azure-AsyncOperation"
+LOCATION = "Location"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """How a service answers a write. With `seconds`, the work goes on as an operation."""
+
+    status: int = 200
+    seconds: float = 0
+    state: str = ""  # `provisioningState` meanwhile
+    headers: tuple[str, ...] = ()  # which headers name the operation; with none, clients poll the resource
+    retry_after: int = 0
+    running: str = "Running"  # the operation's `status` meanwhile
+    empty: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    """A PUT or PATCH, before it is stored."""
+
+    world: World
+    request: Request
+    old: Resource | None
+    new: Resource
+
+    @property
+    def parent(self) -> Resource:
+        return self.world.get(self.new.address.parent.id)
+
+    def keep(self, name: str, first_value: object) -> None:
+        """Sets a property that is given its value once, at creation."""
+        self.new.properties[name] = self.old.properties[name] if self.old else first_value
+
+
+class Kind:
+    type: ClassVar[str]  # as responses spell it
+    id_type: ClassVar[str] = ""  # as ids spell it, if that differs
+    id_groups: ClassVar[str] = "resourceGroups"
+    chain_name: ClassVar[bool] = False  # `name` is `cluster/database/child`
+    display_location: ClassVar[bool] = False
+    tracked: ClassVar[bool] = False  # has a location and tags of its own, and is listed by its group
+    extension: ClassVar[bool] = False  # can be put on any scope
+    has_identity: ClassVar[bool] = False
+    has_state: ClassVar[bool] = False  # reports `provisioningState`
+    longest_tag_name: ClassVar[int] = 512
+
+    name_rule: ClassVar[str] = ".+"
+    name_error: ClassVar[str] = "BadRequest"
+    name_taken: ClassVar[tuple[int, str] | None] = None  # set if names are unique across all subscriptions
+    not_found: ClassVar[str] = "ResourceNotFound"
+    busy: ClassVar[tuple[int, str, str]] = (
+        409,
+        "Conflict",
+        "Another operation on the resource is in progress.",
+    )
+
+    # Paths are dotted. `defaults` has the shape of the whole body.
+    defaults: ClassVar[Json] = {}
+    optional: ClassVar[str | None] = None  # other properties that are kept, by name; None keeps them all
+    required: ClassVar[Sequence[str]] = ()
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {}
+    ranges: ClassVar[Mapping[str, tuple[int, int]]] = {}
+    immutable: ClassVar[Sequence[str]] = ()
+
+    # By `create`, `update`, `patch`, `delete`, or the name of an action that changes the resource.
+    replies: ClassVar[Mapping[str, Reply]] = {"create": Reply(201), "update": Reply(), "delete": Reply()}
+
+    def reply(self, verb: str, request: Request) -> Reply | None:
+        return self.replies.get(verb)
+
+    def queries(self) -> Mapping[str, Callable[[World, Resource], Json]]:
+        """POST actions that only read, by their names in lower case."""
+        return {}
+
+    def find(self, world: World, address: Address) -> Resource | None:
+        return world.find(address.id)
+
+    def save(self, world: World, resource: Resource) -> None:
+        world.save(resource)
+
+    def remove(self, world: World, resource: Resource, request: Request | None) -> None:
+        """`request` is None when an operation does the removing."""
+        world.remove(resource)
+
+    def listed(self, world: World, holder: Address, request: Request) -> list[Resource]:
+        found = world.resources(self.type, holder.id)
+        return [
+            each
+            for each in found
+            if not self.extension or each.address.parent.id.lower() == holder.id.lower()
+        ]
+
+    def revive(self, world: World, address: Address) -> Resource | None:
+        """A soft-deleted resource that a PUT brings back."""
+        return None
+
+    def admit(self, resource: Resource, request: Request, child_type: str) -> None:
+        """May refuse a request for something inside `resource`."""
+        if request.write and resource.state in ("Creating", "Deleting"):
+            raise Refusal(*self.busy)
+
+    def build(self, change: Change) -> None:
+        """Checks `change.new`, and fills in what the service works out."""
+
+    def begin(self, resource: Resource, verb: str) -> None:
+        """Marks a resource as an operation on it starts."""
+
+    def finish(self, world: World, resource: Resource, verb: str) -> None:
+        """Does the work of a write other than a delete. A Refusal fails the operation."""
+
+    def show(self, world: World, resource: Resource) -> None:
+        """Adds to a copy what is not stored, such as URLs."""
+
+    def acknowledge(self, shown: Json, verb: str) -> Json:
+        """The body of the answer to a write, given what a GET shows."""
+        return shown
+
+    def missing(self, address: Address) -> Refusal:
+        names = "/".join(name for _, name in address.provided[1:])
+        return Refusal(404, self.not_found, f"The Resource '{self.type}/{names}' was not found.")
+
+    def cannot_change(self, path: str) -> Refusal:
+        return bad_request(f"The property '{path}' cannot be changed on an existing resource.")
+
+    def spell_id(self, address: Address) -> str:
+        namespace, *collections = (self.id_type or self.type).split("/")
+        scope = address.scope.pairs
+        if address.group:
+            scope = (scope[0], (self.id_groups, scope[1][1]), *scope[2:])
+        levels = zip(collections, (name for _, name in address.provided[1:]), strict=True)
+        return Address((*scope, ("providers", namespace), *levels)).id
+
+    def render(self, world: World, resource: Resource) -> Json:
+        """The body of a GET."""
+        shown = Resource(resource.id, deepcopy(resource.body), resource.private)
+        self.show(world, shown)
+        if self.display_location and "location" in shown.body:
+            shown.body["location"] = display_name(shown.body["location"])
+        name = (
+            "/".join(name for _, name in resource.address.provided[1:]) if self.chain_name else resource.name
+        )
+        return {"id": shown.id, "name": name, "type": self.type, **shown.body}
+
+    def add(self, world: World, address: Address, body: Json, private: Json | None = None) -> None:
+        """Stores a resource that the service makes by itself."""
+        self.save(world, Resource(self.spell_id(address), with_defaults(self.defaults, body), private or {}))
+
+
+Kinds = Mapping[str, Kind]

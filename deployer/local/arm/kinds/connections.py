@@ -1,0 +1,181 @@
+"""Data connections, which carry a hub's events into a table."""
+
+# ruff: noqa: RUF012 (Kind declares these as class variables)
+
+import gzip
+import io
+import zlib
+from datetime import UTC, datetime
+
+from deployer.local.arm.identities import principal_of
+from deployer.local.arm.kind import ASYNC, LOCATION, Change, Kind, Reply
+from deployer.local.arm.kinds.eventhubs import Hub
+from deployer.local.arm.kinds.roles import RECEIVES_EVENTS, permits
+from deployer.local.arm.regions import short_name
+from deployer.local.clusters import CLUSTERS, cluster_of, engine, state_of
+from deployer.local.messages import Refusal, bad_request
+from deployer.local.world import Resource, World, timestamp
+
+_FORMATS = (
+    "MULTIJSON JSON CSV TSV SCSV SOHSV PSV TXT RAW SINGLEJSON AVRO TSVE PARQUET ORC APACHEAVRO W3CLOGFILE"
+)
+_TEXTS = ("eventHubResourceId", "consumerGroup", "tableName", "mappingRuleName", "dataFormat")
+
+
+class ClusterChild(Kind):
+    chain_name = has_state = display_location = True
+
+    def locate(self, change: Change) -> None:
+        location = cluster_of(change.world, change.new).body["location"]
+        sent = change.request.json.get("location")
+        if sent and short_name(sent, "LocationNotAvailableForResourceType") != location:
+            raise bad_request(f"The location '{sent}' is not that of the cluster.")
+        change.new.body["location"] = location
+
+
+class DataConnection(ClusterChild):
+    type = f"{CLUSTERS}/Databases/DataConnections"
+    name_rule = r"[A-Za-z0-9 .-]{1,40}"
+    defaults = {
+        "properties": {
+            **dict.fromkeys(_TEXTS, ""),
+            "eventSystemProperties": [],
+            "compression": "None",
+            "managedIdentityResourceId": None,
+            "databaseRouting": "Single",
+        }
+    }
+    optional = "retrievalStartDate"
+    required = ("kind", "properties.eventHubResourceId", "properties.consumerGroup")
+    choices = {
+        "kind": ("EventHub",),
+        "properties.dataFormat": _FORMATS.split(),
+        "properties.compression": ("None", "GZip"),
+        "properties.databaseRouting": ("Single", "Multi"),
+    }
+    immutable = tuple(
+        f"properties.{name}"
+        for name in ("eventHubResourceId", "consumerGroup", "compression", "databaseRouting")
+    )
+    replies = {
+        "create": Reply(201, 45, "Creating", (ASYNC,)),
+        "update": Reply(200, 45, "Accepted", (ASYNC,)),
+        "patch": Reply(202, 45, "Accepted", (ASYNC, LOCATION)),
+        "delete": Reply(202, 30, "Deleting", (ASYNC, LOCATION)),
+    }
+
+    def build(self, change: Change) -> None:
+        self.locate(change)
+        connection = change.new.properties
+        identity, cluster = connection["managedIdentityResourceId"], cluster_of(change.world, change.new)
+        connection["managedIdentityObjectId"] = principal_of(cluster, str(identity)) if identity else None
+        if "retrievalStartDate" in connection:
+            _nanoseconds(connection["retrievalStartDate"])
+        elif change.old:
+            connection["retrievalStartDate"] = change.old.properties["retrievalStartDate"]
+
+    def finish(self, world: World, resource: Resource, verb: str) -> None:
+        _validate(world, resource)
+        start = resource.properties.setdefault("retrievalStartDate", timestamp())
+        resource.private.setdefault("cursor", _nanoseconds(start))
+        carry(world, resource)
+
+
+def enqueue(world: World, hub: Resource, bodies: list[bytes]) -> None:
+    """Stores a batch of events, and carries it along each connection that reads the hub."""
+    tick = world.tick()
+    world.store.put(
+        "events", _batch_key(hub.id, tick), {"at": tick, "sizes": list(map(len, bodies))}, b"".join(bodies)
+    )
+    for connection in world.resources(DataConnection.type):
+        if connection.properties["eventHubResourceId"].lower() == hub.key:
+            carry(world, connection)
+
+
+def carry(world: World, connection: Resource) -> None:
+    """Ingests what the connection has not read yet. Events wait in the hub while it cannot read."""
+    settings = connection.properties
+    running = state_of(cluster_of(world, connection)) == "Running"
+    if "cursor" not in connection.private or not running or _obstacle(world, connection):
+        return
+    hub = world.get(settings["eventHubResourceId"])
+    expired = world.tick() - hub.properties["retentionDescription"]["retentionTimeInHours"] * 3600 * 10**9
+    after = _batch_key(hub.id, max(connection.private["cursor"], expired))
+    for key, batch in world.store.scan("events", f"{hub.key}/", after).items():
+        content = io.BytesIO(world.store.content(key))
+        bodies = [content.read(size) for size in batch["sizes"]]
+        if settings["compression"] == "GZip":
+            bodies = list(map(_unzipped, bodies))
+        if settings["tableName"]:
+            engine(world, connection).ingest(
+                connection.address.parent.name,
+                settings["tableName"],
+                b"\n".join(body.rstrip(b"\r\n") for body in bodies),
+                settings["dataFormat"].lower() or "csv",
+                settings["mappingRuleName"] or None,
+            )
+        connection.private["cursor"] = batch["at"]
+        world.save(connection)
+
+
+def _batch_key(hub_id: str, tick: int) -> str:
+    return f"{hub_id.lower()}/#events/{tick:020}"
+
+
+def _unzipped(body: bytes) -> bytes:
+    try:
+        return gzip.decompress(body)
+    except (OSError, EOFError, zlib.error):
+        return b""  # the service drops what it cannot unzip
+
+
+def _nanoseconds(text: object) -> int:
+    try:
+        moment = datetime.fromisoformat(str(text))
+    except ValueError:
+        raise bad_request(f"'{text}' is not a date and time.", "InvalidRequestContent") from None
+    return int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 10**6) * 1000
+
+
+def _obstacle(world: World, connection: Resource) -> Refusal | None:
+    """Why the connection cannot read its hub."""
+    settings = connection.properties
+    hub, identity = world.find(settings["eventHubResourceId"]), settings["managedIdentityResourceId"]
+    if hub is None or hub.address.type != Hub.type.lower():
+        return _invalid(f"the event hub '{settings['eventHubResourceId']}' does not exist")
+    if not world.find(f"{hub.id}/consumergroups/{settings['consumerGroup']}"):
+        return _invalid(f"the consumer group '{settings['consumerGroup']}' does not exist")
+    if not identity:
+        keys_disabled = world.get(hub.address.parent.id).properties["disableLocalAuth"]
+        return (
+            _invalid("the namespace accepts no keys, so a managed identity is needed")
+            if keys_disabled
+            else None
+        )
+    principal = principal_of(cluster_of(world, connection), str(identity))
+    if principal is None:
+        return _invalid(f"the cluster does not have the managed identity '{identity}'")
+    if not permits(world, principal, RECEIVES_EVENTS, hub.id):
+        return _invalid(
+            f"the managed identity '{principal}' is unauthorized: it has no permission to receive events"
+        )
+    return None
+
+
+def _validate(world: World, connection: Resource) -> None:
+    if obstacle := _obstacle(world, connection):
+        raise obstacle
+    cluster, database = engine(world, connection).cluster, connection.address.parent.name
+    table, mapping, data_format = (connection.properties[name] for name in _TEXTS[2:])
+    if table and not cluster.has_table(database, table):
+        raise _invalid(f"table does not exist: '{table}'")
+    if table and mapping and not cluster.has_mapping(database, table, mapping, data_format.lower() or None):
+        raise _invalid(f"mapping does not exist: '{mapping}'")
+
+
+def _invalid(reason: str) -> Refusal:
+    # The misspelling is the service's.
+    return bad_request(f"The data connection is not valid: {reason}.", "EventHubValidationErorFound")
+
+
+KINDS = (DataConnection(),)

@@ -1,0 +1,264 @@
+"""Event Hubs: namespaces, hubs, consumer groups and authorization rules."""
+
+# ruff: noqa: RUF012 (Kind declares these as class variables)
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from deployer.local.arm.address import Address
+from deployer.local.arm.documents import at
+from deployer.local.arm.kind import ASYNC, LOCATION, Change, Kind, Reply
+from deployer.local.messages import Json, Refusal, Request, bad_request
+from deployer.local.world import Resource, World, new_key, timestamp
+
+
+class Tier(NamedTuple):
+    hubs: int
+    consumer_groups: int
+    partitions: int
+    retention_days: int
+    units: int
+    message_bytes: int
+
+
+TIERS = {
+    "Basic": Tier(10, 1, 32, 1, 40, 256 * 1024),
+    "Standard": Tier(10, 20, 32, 7, 40, 1024 * 1024),
+    "Premium": Tier(100, 100, 100, 90, 16, 1024 * 1024),
+}
+_MOST_RULES = 12
+_RIGHTS = {"Listen", "Send", "Manage"}
+
+
+def _entity_name(longest: int) -> str:
+    return rf"[A-Za-z0-9]([A-Za-z0-9._-]{{0,{longest - 2}}}[A-Za-z0-9])?"
+
+
+def _namespace(world: World, inner: Resource) -> Resource:
+    return world.get(inner.address.ancestors[1].id)
+
+
+def _stamp(change: Change) -> None:
+    change.keep("createdAt", timestamp())
+    change.new.properties["updatedAt"] = timestamp()
+
+
+class Namespace(Kind):
+    type = "Microsoft.EventHub/Namespaces"
+    id_type = "Microsoft.EventHub/namespaces"
+    tracked = has_identity = has_state = True
+    name_rule = r"[A-Za-z][A-Za-z0-9-]{4,48}[A-Za-z0-9]"
+    name_taken = (409, "Conflict")
+    not_found = "NamespaceNotFound"
+    busy = (409, "Conflict", "Namespace update failed with conflict in backend.")
+    defaults = {
+        "sku": {"name": "Standard", "capacity": 1},
+        "properties": {
+            "minimumTlsVersion": "1.2",
+            "publicNetworkAccess": "Enabled",
+            "disableLocalAuth": False,
+            "zoneRedundant": False,
+            "isAutoInflateEnabled": False,
+            "maximumThroughputUnits": 0,
+            "kafkaEnabled": True,
+        },
+    }
+    optional = (
+        "clusterArmId encryption alternateName platformCapabilities privateEndpointConnections ipAddressType"
+    )
+    choices = {"sku.name": tuple(TIERS), "properties.minimumTlsVersion": ("1.0", "1.1", "1.2", "1.3")}
+    ranges = {"sku.capacity": (1, 40), "properties.maximumThroughputUnits": (0, 40)}
+    immutable = ("properties.clusterArmId",)
+    replies = {
+        "create": Reply(201, 25, "Creating", (ASYNC, LOCATION)),
+        "update": Reply(200, 18, "Updating"),
+        "patch": Reply(200, 18, "Updating"),
+        "delete": Reply(202, 8, "Deleting", (ASYNC, LOCATION)),
+    }
+
+    def reply(self, verb: str, request: Request) -> Reply | None:
+        if verb == "create" and request.query["api-version"] < "2024":
+            return replace(self.replies[verb], headers=())
+        return self.replies.get(verb)
+
+    def admit(self, resource: Resource, request: Request, child_type: str) -> None:
+        if request.write and resource.state != "Succeeded":
+            raise Refusal(429, "MessagingGatewayTooManyRequests", "Namespace provisioning in transition.")
+
+    def build(self, change: Change) -> None:
+        old, new = change.old, change.new
+        sku, ceiling = new.body["sku"], new.properties["maximumThroughputUnits"]
+        sku["tier"] = sku["name"]
+        if sku["capacity"] > TIERS[sku["name"]].units:
+            raise bad_request(f"The {sku['name']} tier has at most {TIERS[sku['name']].units} units.")
+        if new.properties["isAutoInflateEnabled"]:
+            if sku["name"] != "Standard" or ceiling < sku["capacity"]:
+                raise bad_request(
+                    "Auto-inflate needs the Standard tier, and a maximum of at least the capacity."
+                )
+        elif ceiling:
+            raise bad_request("'maximumThroughputUnits' cannot be set unless auto-inflate is enabled.")
+        if old and (old.body["sku"]["name"] == "Premium") != (sku["name"] == "Premium"):
+            raise self.cannot_change("sku.name")
+        if old and at(old.body, "identity.principalId") and not at(new.body, "identity.principalId"):
+            raise self.cannot_change("identity")
+        _stamp(change)
+
+    def finish(self, world: World, resource: Resource, verb: str) -> None:
+        if verb == "create":
+            root = resource.address.child("authorizationRules", "RootManageSharedAccessKey")
+            NamespaceRule().add(world, root, {"properties": {"rights": sorted(_RIGHTS)}}, _new_keys())
+
+    def show(self, world: World, resource: Resource) -> None:
+        replica = {
+            "locationName": resource.body["location"],
+            "roleType": "Primary",
+            "replicaState": "InBuild" if resource.state == "Creating" else "Ready",
+        }
+        resource.properties.update(
+            errors=[],
+            geoDataReplication={"maxReplicationLagDurationInSeconds": 0, "locations": [replica]},
+            metricId=f"{resource.address.subscription}:{resource.name.lower()}",
+            serviceBusEndpoint=f"{world.url}/eventhubs/{resource.name}/",
+            status="Active" if resource.state == "Succeeded" else resource.state,
+        )
+
+
+class _Entity(Kind):
+    """Something inside a namespace."""
+
+    not_found = "NotFound"
+    replies = {"create": Reply(), "update": Reply(), "delete": Reply(empty=True)}
+
+    def show(self, world: World, resource: Resource) -> None:
+        resource.body["location"] = _namespace(world, resource).body["location"]
+
+    def limit(self, change: Change, most: int) -> None:
+        if not change.old and len(change.world.resources(self.type, change.parent.id)) >= most:
+            raise Refusal(
+                403, "QuotaExceeded", f"'{change.parent.name}' can hold at most {most} of {self.type}."
+            )
+
+
+class Hub(_Entity):
+    type = "Microsoft.EventHub/namespaces/eventhubs"
+    name_rule = _entity_name(256)
+    defaults = {
+        "properties": {
+            "partitionCount": 4,
+            "status": "Active",
+            "retentionDescription": {"cleanupPolicy": "Delete"},
+        }
+    }
+    optional = "messageRetentionInDays captureDescription messageTimestampDescription userMetadata"
+    choices = {
+        "properties.status": ("Active", "Disabled", "SendDisabled", "ReceiveDisabled"),
+        "properties.retentionDescription.cleanupPolicy": ("Delete", "Compact", "DeleteOrCompact"),
+    }
+    ranges = {
+        "properties.partitionCount": (1, 100),
+        "properties.messageRetentionInDays": (1, 90),
+        "properties.retentionDescription.retentionTimeInHours": (1, 90 * 24),
+    }
+    immutable = ("properties.retentionDescription.cleanupPolicy",)
+
+    def build(self, change: Change) -> None:
+        tier_name, hub = change.parent.body["sku"]["name"], change.new.properties
+        tier = TIERS[tier_name]
+        self.limit(change, tier.hubs)
+        days = hub.get("messageRetentionInDays", min(7, tier.retention_days))
+        hours = hub["retentionDescription"].setdefault("retentionTimeInHours", days * 24)
+        hub["messageRetentionInDays"] = math.ceil(hours / 24)
+        if hub["messageRetentionInDays"] > tier.retention_days:
+            raise bad_request(
+                f"SubCode=40000. The {tier_name} tier keeps events for {tier.retention_days} days."
+            )
+        count = hub["partitionCount"]
+        if count > tier.partitions:
+            raise bad_request(f"SubCode=40000. The {tier_name} tier allows {tier.partitions} partitions.")
+        before = change.old.properties["partitionCount"] if change.old else count
+        if count < before or (count > before and tier_name != "Premium"):
+            raise bad_request("SubCode=40000. PartitionCount can only grow, and only in the Premium tier.")
+        if tier_name == "Basic" and at(hub, "captureDescription.enabled"):
+            raise bad_request("SubCode=40000. The Basic tier has no Capture.")
+        hub["partitionIds"] = [str(index) for index in range(count)]
+        _stamp(change)
+
+    def finish(self, world: World, resource: Resource, verb: str) -> None:
+        if verb == "create":
+            stamps = dict.fromkeys(("createdAt", "updatedAt"), timestamp())
+            ConsumerGroup().add(
+                world, resource.address.child("consumergroups", "$Default"), {"properties": stamps}
+            )
+
+    def show(self, world: World, resource: Resource) -> None:
+        super().show(world, resource)
+        for name in ("createdAt", "updatedAt"):
+            resource.properties[name] = resource.properties[name][:23]  # milliseconds, and no zone
+
+    def acknowledge(self, shown: Json, verb: str) -> Json:
+        if verb == "update":
+            shown["properties"] |= {"createdAt": "0001-01-01T00:00:00", "partitionIds": []}
+        return shown
+
+
+class ConsumerGroup(_Entity):
+    type = "Microsoft.EventHub/namespaces/eventhubs/consumergroups"
+    name_rule = _entity_name(50)
+    optional = "userMetadata"
+
+    def build(self, change: Change) -> None:
+        self.limit(change, TIERS[_namespace(change.world, change.new).body["sku"]["name"]].consumer_groups)
+        _stamp(change)
+
+    def remove(self, world: World, resource: Resource, request: Request | None) -> None:
+        if resource.name == "$Default":
+            raise bad_request("The consumer group '$Default' cannot be deleted.")
+        world.remove(resource)
+
+
+class NamespaceRule(_Entity):
+    type = "Microsoft.EventHub/Namespaces/AuthorizationRules"
+    id_type = "Microsoft.EventHub/namespaces/authorizationrules"
+    name_rule = _entity_name(60)
+    defaults = {"properties": {"rights": []}}
+    optional = ""
+    required = ("properties.rights",)
+
+    def build(self, change: Change) -> None:
+        self.limit(change, _MOST_RULES)
+        rights = set(map(str, change.new.properties["rights"]))
+        if not rights <= _RIGHTS or ("Manage" in rights and rights != _RIGHTS):
+            raise bad_request("The rights are Listen, Send and Manage, and Manage needs the other two.")
+        if not change.old:
+            change.new.private.update(_new_keys())
+
+    def queries(self) -> Mapping[str, Callable[[World, Resource], Json]]:
+        return {"listkeys": _list_keys}
+
+
+class HubRule(NamespaceRule):
+    type = id_type = "Microsoft.EventHub/namespaces/eventhubs/authorizationrules"
+
+
+def _new_keys() -> Json:
+    return {"primaryKey": new_key(32), "secondaryKey": new_key(32)}
+
+
+def _list_keys(world: World, rule: Resource) -> Json:
+    holder: Address = rule.address.parent
+    endpoint = f"sb{world.url.removeprefix('http')}/eventhubs/{_namespace(world, rule).name}/"
+    entity = f";EntityPath={holder.name}" if holder.type == Hub.type.lower() else ""
+    strings = {
+        f"{which}ConnectionString": (
+            f"Endpoint={endpoint};SharedAccessKeyName={rule.name};"
+            f"SharedAccessKey={rule.private[f'{which}Key']}{entity}"
+        )
+        for which in ("primary", "secondary")
+    }
+    return strings | rule.private | {"keyName": rule.name}
+
+
+KINDS = (Namespace(), Hub(), ConsumerGroup(), NamespaceRule(), HubRule())

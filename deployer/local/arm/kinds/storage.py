@@ -1,0 +1,226 @@
+"""Storage accounts, and the containers, shares, queues and tables in them."""
+
+# ruff: noqa: RUF012 (Kind declares these as class variables)
+
+import re
+from collections.abc import Callable, Mapping
+
+from deployer.local.arm.kind import LOCATION, Change, Kind, Reply
+from deployer.local.messages import Json, Refusal, bad_request
+from deployer.local.world import Resource, World, new_key, timestamp
+
+_ACCOUNTS = "Microsoft.Storage/storageAccounts"
+_DNS_LABEL = r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*"
+# An account's name is the first segment of its URL, so it cannot be that of another service.
+_ROUTES = ("subscriptions", "kusto", "eventhubs", "keyvault")
+
+
+def new_etag(world: World) -> str:
+    return f'"0x{world.tick():X}"'
+
+
+def checked_metadata(metadata: object) -> dict[str, str]:
+    """Names are C# identifiers, and values travel in headers."""
+    if not isinstance(metadata, dict) or not all(
+        re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name)
+        and isinstance(value, str)
+        and re.fullmatch(r"[ -~]*", value)
+        for name, value in metadata.items()
+    ):
+        raise bad_request("The metadata has characters that are not permitted.", "InvalidMetadata")
+    return metadata
+
+
+class Account(Kind):
+    type = _ACCOUNTS
+    tracked = has_identity = has_state = True
+    longest_tag_name = 128
+    name_rule = r"[a-z0-9]{3,24}"
+    name_error = "AccountNameInvalid"
+    name_taken = (409, "StorageAccountAlreadyTaken")
+    busy = (409, "StorageAccountOperationInProgress", "An operation on the storage account is in progress.")
+    defaults = {
+        "properties": {
+            "accessTier": "Hot",
+            "allowBlobPublicAccess": False,
+            "allowCrossTenantDelegationSas": False,
+            "allowCrossTenantReplication": False,
+            "minimumTlsVersion": "TLS1_2",
+            "supportsHttpsTrafficOnly": True,
+            "privateEndpointConnections": [],
+            "networkAcls": {
+                "bypass": "AzureServices",
+                "defaultAction": "Allow",
+                "ipRules": [],
+                "ipv6Rules": [],
+                "virtualNetworkRules": [],
+            },
+            "encryption": {
+                "keySource": "Microsoft.Storage",
+                "services": {name: {"keyType": "Account", "enabled": True} for name in ("blob", "file")},
+            },
+        }
+    }
+    required = ("kind", "sku.name")
+    choices = {
+        "kind": ("Storage", "StorageV2", "BlobStorage", "FileStorage", "BlockBlobStorage"),
+        "sku.name": (
+            *(f"Standard_{copies}" for copies in ("LRS", "GRS", "RAGRS", "ZRS", "GZRS", "RAGZRS")),
+            "Premium_LRS",
+            "Premium_ZRS",
+        ),
+        "properties.accessTier": ("Hot", "Cool", "Cold", "Premium", "Smart"),
+        "properties.minimumTlsVersion": ("TLS1_0", "TLS1_1", "TLS1_2", "TLS1_3"),
+    }
+    immutable = (
+        "sku.tier",
+        "properties.isHnsEnabled",
+        "properties.isNfsV3Enabled",
+        "properties.encryption.requireInfrastructureEncryption",
+    )
+    replies = {
+        "create": Reply(202, 25, "Creating", (LOCATION,), retry_after=17, empty=True),
+        "update": Reply(),
+        "patch": Reply(),
+        "delete": Reply(empty=True),
+    }
+
+    def cannot_change(self, path: str) -> Refusal:
+        return bad_request(f"The property '{path}' cannot be updated.", "AccountPropertyCannotBeUpdated")
+
+    def build(self, change: Change) -> None:
+        old, new = change.old, change.new
+        if new.name in _ROUTES:
+            raise Refusal(*self.name_taken, f"The name '{new.name}' is already taken.")
+        sku = new.body["sku"]
+        sku["tier"] = sku["name"].partition("_")[0]
+        if old and old.body["sku"]["name"].endswith("ZRS") != sku["name"].endswith("ZRS"):
+            raise self.cannot_change("sku.name")
+        if old and old.body["kind"] != new.body["kind"] != "StorageV2":
+            raise self.cannot_change("kind")
+        change.keep("creationTime", timestamp())
+        new.private.setdefault("keys", {"key1": new_key(64), "key2": new_key(64)})
+
+    def finish(self, world: World, resource: Resource, verb: str) -> None:
+        if verb == "create":
+            for service in _SERVICES:
+                service.add(world, resource.address.child(service.type.rpartition("/")[2], "default"), {})
+
+    def show(self, world: World, resource: Resource) -> None:
+        properties, created = resource.properties, resource.properties["creationTime"]
+        others = ("dfs", "table") + (
+            () if resource.body["kind"] == "BlobStorage" else ("web", "queue", "file")
+        )
+        endpoints = {name: f"{world.url}/{resource.name}-{name}/" for name in others}
+        for service in properties["encryption"]["services"].values():
+            service["lastEnabledTime"] = created
+        properties.update(
+            keyCreationTime={"key1": created, "key2": created},
+            primaryEndpoints={"blob": f"{world.url}/{resource.name}/", **endpoints},
+            primaryLocation=resource.body["location"],
+            statusOfPrimary="available",
+        )
+
+    def queries(self) -> Mapping[str, Callable[[World, Resource], Json]]:
+        return {"listkeys": _list_keys}
+
+
+def _list_keys(world: World, account: Resource) -> Json:
+    shared = {"creationTime": account.properties["creationTime"], "permissions": "FULL"}
+    return {
+        "keys": [{"keyName": name, "value": key, **shared} for name, key in account.private["keys"].items()]
+    }
+
+
+class _Service(Kind):
+    """Always there, under the name `default`."""
+
+    defaults = {"properties": {"cors": {"corsRules": []}}}
+    replies = {"update": Reply()}
+
+
+class BlobService(_Service):
+    type = f"{_ACCOUNTS}/blobServices"
+    defaults = {
+        "properties": {
+            "cors": {"corsRules": []},
+            "staticWebsite": {"enabled": False},
+            "deleteRetentionPolicy": {"allowPermanentDelete": False, "enabled": False},
+        }
+    }
+
+    def show(self, world: World, resource: Resource) -> None:
+        resource.body["sku"] = world.get(resource.address.parent.id).body["sku"]
+
+
+class FileService(_Service):
+    type = f"{_ACCOUNTS}/fileServices"
+
+
+class QueueService(_Service):
+    type = f"{_ACCOUNTS}/queueServices"
+
+
+class TableService(_Service):
+    type = f"{_ACCOUNTS}/tableServices"
+
+
+class Container(Kind):
+    type = f"{BlobService.type}/containers"
+    name_rule = rf"\$root|\$web|{_DNS_LABEL}"
+    name_error = "ContainerOperationFailure"
+    not_found = "ContainerNotFound"
+    defaults = {
+        "properties": {
+            "defaultEncryptionScope": "$account-encryption-key",
+            "denyEncryptionScopeOverride": False,
+            "publicAccess": "None",
+        }
+    }
+    optional = "metadata immutableStorageWithVersioning enableNfsV3RootSquash enableNfsV3AllSquash"
+    choices = {"properties.publicAccess": ("None", "Blob", "Container")}
+    immutable = ("properties.defaultEncryptionScope",)
+    replies = {"create": Reply(201), "update": Reply(), "patch": Reply(), "delete": Reply(empty=True)}
+
+    def build(self, change: Change) -> None:
+        container, account = change.new.properties, change.world.get(change.parent.address.parent.id)
+        if container["publicAccess"] != "None" and not account.properties["allowBlobPublicAccess"]:
+            raise Refusal(409, "PublicAccessNotPermitted", "Public access is not permitted on this account.")
+        if not checked_metadata(container.get("metadata", {})):
+            container.pop("metadata", None)
+        change.new.body["etag"] = new_etag(change.world)
+        container.update(
+            deleted=False,
+            remainingRetentionDays=0,
+            leaseStatus="Unlocked",
+            leaseState="Available",
+            lastModifiedTime=timestamp(),
+            legalHold={"hasLegalHold": False, "tags": []},
+            hasImmutabilityPolicy=False,
+            hasLegalHold=False,
+        )
+
+    def acknowledge(self, shown: Json, verb: str) -> Json:
+        return {name: shown[name] for name in ("id", "name", "type")} if verb == "create" else shown
+
+
+class Share(Kind):
+    type = f"{FileService.type}/shares"
+    name_rule = _DNS_LABEL
+    replies = Container.replies
+
+
+class Queue(Kind):
+    type = f"{QueueService.type}/queues"
+    name_rule = _DNS_LABEL
+    replies = {"create": Reply(), "update": Reply(), "patch": Reply(), "delete": Reply(204, empty=True)}
+
+
+class Table(Kind):
+    type = f"{TableService.type}/tables"
+    name_rule = r"[A-Za-z][A-Za-z0-9]{2,62}"
+    replies = Queue.replies
+
+
+_SERVICES = (BlobService(), FileService(), QueueService(), TableService())
+KINDS = (Account(), *_SERVICES, Container(), Share(), Queue(), Table())
