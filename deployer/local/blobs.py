@@ -49,7 +49,8 @@ def read(world: World, path: str, principal_id: str | None) -> bytes:
 
 
 def _route(world: World, request: Request) -> Response:
-    if not request.token and _Place.account_of(world, request.path):
+    _account(world, request.path)
+    if not request.token:
         raise Refusal(401, "NoAuthenticationInformation", "The request has no bearer token.")
     place = _Place.open(world, request.path, request.caller, request.write)
     match request.method, bool(place.name), request.query.get("comp"):
@@ -73,6 +74,13 @@ def _route(world: World, request: Request) -> Response:
     raise not_served(request)
 
 
+def _account(world: World, path: str) -> Resource:
+    account = world.named(Account.type, path[1:].partition("/")[0])
+    if account is None or account.state == "Creating":
+        raise Refusal(404, "ResourceNotFound", "The specified resource does not exist.")
+    return account
+
+
 @dataclass(frozen=True)
 class _Place:
     """A container that the caller may use, and the name of a blob in it."""
@@ -82,16 +90,9 @@ class _Place:
     name: str
     hierarchical: bool
 
-    @staticmethod
-    def account_of(world: World, path: str) -> Resource:
-        account = world.named(Account.type, path[1:].partition("/")[0])
-        if account is None or account.state == "Creating":
-            raise Refusal(404, "ResourceNotFound", "The specified resource does not exist.")
-        return account
-
     @classmethod
     def open(cls, world: World, path: str, principal_id: str | None, write: bool) -> Self:
-        account = cls.account_of(world, path)
+        account = _account(world, path)
         container_name, _, name = path[1:].partition("/")[2].partition("/")
         container_id = f"{account.id}/blobServices/default/containers/{container_name}"
         if not permits(world, principal_id, WRITES_BLOBS if write else READS_BLOBS, container_id):

@@ -83,6 +83,12 @@ class Refusal(Exception):
         return Response(self.status, {"error": self.error}, self.headers)
 
 
+def as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    return Refusal(500, "LocalCloudFault", f"The local cloud failed: {error!r}")
+
+
 def bad_request(message: str, code: str = "BadRequest") -> Refusal:
     return Refusal(400, code, message)
 

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, unquote
 from deployer.local import blobs, clusters, events, vaults
 from deployer.local.arm import api, operations
 from deployer.local.arm.kinds import KINDS
-from deployer.local.messages import Headers, Json, Refusal, Request, Response
+from deployer.local.messages import Headers, Json, Refusal, Request, Response, as_refusal
 from deployer.local.store import LocalCloudError, Store
 from deployer.local.world import Timing, World
 
@@ -109,12 +109,10 @@ class LocalCloud(World):
                     if self.store.written and self.store.get("port") != self._port:
                         self.store.put("port", "port", self._port)
                     return response
-            except Refusal as refusal:
-                return refusal.response()
             except LocalCloudError as error:
                 return Refusal(507, "LocalCloudError", str(error)).response()
             except Exception as error:
-                return Refusal(500, "LocalCloudFault", f"The local cloud failed: {error!r}").response()
+                return as_refusal(error).response()
 
 
 class _Server(socketserver.ThreadingTCPServer):

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from deployer.local.server import LocalCloud
@@ -13,3 +15,12 @@ def cloud():
 @pytest.fixture
 def arm(cloud):
     return Client(cloud.url)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Moves the wall clock on by a number of seconds, and skips the latency of recorded timing."""
+    real, skipped = time.time, []
+    monkeypatch.setattr(time, "time", lambda: real() + sum(skipped))
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    return skipped.append

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 from deployer.local.arm.address import Address
 from deployer.local.arm.kind import ASYNC, LOCATION, Kind, Kinds, Reply
 from deployer.local.arm.regions import display_name
-from deployer.local.messages import Json, Refusal, Request, Response
+from deployer.local.messages import Json, Refusal, Request, Response, as_refusal
 from deployer.local.world import Resource, World, new_id, timestamp
 
 COLLECTION = "operationresults"
@@ -76,8 +76,8 @@ def finish(world: World, kinds: Kinds, operation: Json) -> None:
         world.store.delete(_key(resource))
         try:
             _complete(world, kind, resource, operation["verb"])
-        except Refusal as refusal:
-            operation |= {"status": "Failed", "error": refusal.error}
+        except Exception as error:  # else the operation would stay due, and fail every later request
+            operation |= {"status": "Failed", "error": as_refusal(error).error}
             if operation["old"]:
                 kind.save(world, Resource(**operation["old"]))
             else:

@@ -46,7 +46,10 @@ class Cluster(Kind):
     }
     optional = ""
     required = ("sku.name", "sku.tier")
-    choices = {"sku.tier": ("Basic", "Standard"), "properties.publicNetworkAccess": ("Enabled", "Disabled")}
+    choices = {
+        "sku.tier": ("Basic", "Standard"),
+        "properties.publicNetworkAccess": ("Enabled", "Disabled", "SecuredByPerimeter"),
+    }
     ranges = dict.fromkeys(
         ("sku.capacity", "properties.optimizedAutoscale.minimum", "properties.optimizedAutoscale.maximum"),
         (1, 1000),

@@ -61,6 +61,12 @@ class Account(Kind):
             },
         }
     }
+    optional = """allowedCopyScope allowSharedKeyAccess allowSharedKeyAccessForServices
+        azureFilesIdentityBasedAuthentication customDomain dataCollaborationPolicyProperties
+        defaultToOAuthAuthentication dnsEndpointType dualStackEndpointPreference enableExtendedGroups
+        geoPriorityReplicationStatus immutableStorageWithVersioning isHnsEnabled isLocalUserEnabled
+        isNfsV3Enabled isSftpEnabled keyPolicy largeFileSharesState publicNetworkAccess routingPreference
+        sasPolicy turboTier"""
     required = ("kind", "sku.name")
     choices = {
         "kind": ("Storage", "StorageV2", "BlobStorage", "FileStorage", "BlockBlobStorage"),
@@ -112,8 +118,8 @@ class Account(Kind):
             () if resource.body["kind"] == "BlobStorage" else ("web", "queue", "file")
         )
         endpoints = {name: f"{world.url}/{resource.name}-{name}/" for name in others}
-        for service in properties["encryption"]["services"].values():
-            service["lastEnabledTime"] = created
+        for service in ("blob", "file"):
+            properties["encryption"]["services"][service]["lastEnabledTime"] = created
         properties.update(
             keyCreationTime={"key1": created, "key2": created},
             primaryEndpoints={"blob": f"{world.url}/{resource.name}/", **endpoints},
@@ -177,7 +183,8 @@ class Container(Kind):
             "publicAccess": "None",
         }
     }
-    optional = "metadata immutableStorageWithVersioning enableNfsV3RootSquash enableNfsV3AllSquash"
+    optional = """metadata blobAccessPointConfiguration enableNfsV3AllSquash enableNfsV3RootSquash
+        immutableStorageWithVersioning"""
     choices = {"properties.publicAccess": ("None", "Blob", "Container")}
     immutable = ("properties.defaultEncryptionScope",)
     replies = {"create": Reply(201), "update": Reply(), "patch": Reply(), "delete": Reply(empty=True)}
