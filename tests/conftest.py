@@ -1,3 +1,4 @@
+import os
 import socket
 
 import pytest
@@ -30,3 +31,18 @@ def only_loopback():
         patch.setattr(socket, "getaddrinfo", guarded_lookup)
         patch.setenv("NO_PROXY", "*")
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_ambient_azure(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("AZURE_", "ACTIONS_ID_TOKEN_"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    from deployer.local.server import LocalCloud
+    from tests.support.rig import Rig
+
+    with LocalCloud() as cloud:
+        yield Rig(cloud, tmp_path / "project")

@@ -71,6 +71,10 @@ class Cloud:
         self.local_url = url.rstrip("/")
         self.session.trust_env = False  # no proxy for loopback
 
+    def log_in(self) -> None:
+        """A missing login should be one message, not one for each resource."""
+        self._tokens.get(ARM.scope)
+
     @cached_property
     def caller(self) -> Caller:
         return Caller.of(self._tokens.get(ARM.scope))
@@ -80,11 +84,12 @@ class Cloud:
         if self.local_url:
             allowed = (parts.scheme, parts.netloc) == ("http", urlsplit(self.local_url).netloc)
         else:
-            host = f".{parts.host}"
-            allowed = parts.scheme == "https" and any(host.endswith(f".{d}") for d in service.domains)
+            allowed = within_domains(url, service.domains)
         if not allowed:
             owner = "the local cloud" if self.local_url else service.name
-            raise Failure(f"{parts.scheme}://{parts.netloc} is not a host of {owner}, so nothing was sent to it")
+            raise Failure(
+                f"{parts.scheme}://{parts.netloc} is not a host of {owner}, so nothing was sent to it"
+            )
 
     def authorization(self, service: Service, url: str) -> str:
         self.check_host(service, url)
@@ -126,6 +131,15 @@ class Cloud:
             return reply
 
         return waiting.retry(send, lambda failure, count: passes(failure, count, repeatable))
+
+
+def within_domains(url: str, domains: tuple[str, ...]) -> bool:
+    with contextlib.suppress(ValueError):
+        parts = parse_url(url)
+        return parts.scheme == "https" and f".{parts.host}".endswith(
+            tuple(f".{domain}" for domain in domains)
+        )
+    return False
 
 
 def passes(failure: Failure, count: int, repeatable: bool = True) -> bool:

@@ -10,7 +10,10 @@ def unconsented(plan: Plan, allowed: Collection[str]) -> list[Remark]:
     """Every loss that no address in `allowed` names. A parent speaks for a child only through `consent`."""
     losses = {change.address for change in plan.changes if change.loss}
     return [
-        Remark(change.address, f"{change.loss}. To accept that, add --allow-data-loss {shlex.quote(change.address)}")
+        Remark(
+            change.address,
+            f"{change.loss}. To accept that, add --allow-data-loss {shlex.quote(change.address)}",
+        )
         for change in plan.changes
         if change.loss
         and not {change.address, *change.consent} & set(allowed)

@@ -47,7 +47,7 @@ def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
     for_each(surveyors, propose)
 
     ordered = {address: proposals[address] for address in _reading_order(needs, surveyors)}
-    _drop_unneeded(resources, ordered)
+    _drop_unneeded(resources, ordered, blocked={a for a, root in unreadable.items() if a != root})
     plan = Plan()
     for proposal in ordered.values():
         plan.undeclared += proposal.undeclared
@@ -59,7 +59,9 @@ def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
         if plan.unknown:
             # What cannot be read may still use what is to be removed.
             held = [step for step in proposal.steps if step.last or run.down]
-            plan.notes += [Remark(s.changes[0].address, "not removed while anything is unknown") for s in held]
+            plan.notes += [
+                Remark(s.changes[0].address, "not removed while anything is unknown") for s in held
+            ]
             proposal.steps = [step for step in proposal.steps if step not in held]
         plan.changes += [change for step in proposal.steps for change in step.changes]
     plan.undeclared.sort()
@@ -76,11 +78,13 @@ def _reading_order(needs: Mapping[str, set[str]], last: list[str]) -> list[str]:
     return sorted(needs, key=lambda address: (address in last, position[address], order[address]))
 
 
-def _drop_unneeded(resources: Mapping[str, Resource], proposals: dict[str, Proposal]) -> None:
+def _drop_unneeded(
+    resources: Mapping[str, Resource], proposals: dict[str, Proposal], blocked: set[str]
+) -> None:
     wanted: set[str] = set()
     for address, proposal in reversed(proposals.items()):
         if resources[address].on_demand and address not in wanted:
             proposal.steps = []
         # A resource that could not be read for itself may be readable once it has what it needs.
-        if proposal.steps or any(not remark.reason.startswith("depends on") for remark in proposal.unknown):
+        if proposal.steps or (proposal.unknown and address not in blocked):
             wanted |= resources[address].needs

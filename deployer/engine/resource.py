@@ -1,16 +1,14 @@
 """What a resource kind implements, and what the engine hands it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from fnmatch import fnmatchcase
+from typing import Protocol
 
+from deployer.engine.failure import Failure as Failure
 from deployer.engine.plan import Change, Remark
 from deployer.engine.values import Values
 from deployer.problems import Place
-
-
-class Failure(Exception):
-    """Something went wrong that the message explains. While planning, it makes the resource unknown."""
 
 
 class Work(Protocol):
@@ -60,7 +58,10 @@ class Run:
     values: Values
     down: bool = False
     prune: bool = False
-    adopt: frozenset[str] = frozenset()
+    adopt: tuple[str, ...] = ()  # addresses, in which * stands for anything
+
+    def adopts(self, address: str) -> bool:
+        return any(fnmatchcase(address, pattern) for pattern in self.adopt)
 
 
 class Resource:
@@ -68,12 +69,14 @@ class Resource:
 
     on_demand = False  # its steps run only if a resource that needs it has work to do
     surveys = False  # planned after all the others, even those that turned out unknown
-    attributes: Mapping[str, Any] = {}  # what `${ADDRESS.attribute}` may name
+    attributes: Collection[str] = ()  # what `${ADDRESS.attribute}` may name
 
     def __init__(self, address: str, place: Place) -> None:
         self.address = address
         self.place = place
-        self.needs: set[str] = set()
+        self.needs: set[str] = set()  # addresses
+        self.uses: set[str] = set()  # references, which become needs when the spec is linked
+        self.asked_for: set[str] = set()  # the attributes of this one that others use
 
     def prefetch(self) -> None:
         """Starts, at once and in no order, the reads that depend on no other resource."""

@@ -11,6 +11,9 @@ from json import dumps
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from deployer.engine.failure import Failure
+from deployer.engine.plan import FieldChange
+
 MARKS = "\ufdd0\ufdd1"
 REFERENCE = re.compile("\ufdd0([^\ufdd1]*)\ufdd1")
 HIDDEN = "(secret)"
@@ -55,7 +58,9 @@ class Values:
     def hide(self, secret: str) -> None:
         """From now on `redact` removes this text, however a service may echo it."""
         encoded = b64encode(secret.encode()).decode()
-        spellings = {secret, quote(secret, safe=""), quote_plus(secret), dumps(secret)[1:-1], encoded}
+        spellings = {secret, quote(secret, safe=""), quote_plus(secret), encoded}
+        spellings |= {dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
+        spellings.add(repr(secret)[1:-1])
         self._spellings |= spellings - {""}
 
     def get(self, name: str) -> str | None:
@@ -73,6 +78,21 @@ class Values:
     def resolve(self, value: Any) -> Any:
         """A copy with the known references filled in. The others stay as marks."""
         return map_text(value, lambda text: REFERENCE.sub(lambda m: self._known.get(m[1], m[0]), text))
+
+    def require(self, value: Any) -> Any:
+        """A copy with every reference filled in, as a request needs."""
+        if missing := self.missing(value):
+            raise Failure(f"${{{missing[0]}}} has no value")
+        return self.resolve(value)
+
+    def shown(self, path: str, before: Any, after: Any) -> FieldChange:
+        """A field's change as a plan may hold it."""
+        text = dumps(self.resolve(after), ensure_ascii=False)
+        if self.holds_secret(after) or any(spelling in text for spelling in self._spellings):
+            return FieldChange(path, sensitive=True)
+        if missing := self.missing(after):
+            return FieldChange(path, before, after_ref=missing[0])
+        return FieldChange(path, before, self.resolve(after))
 
     def redact(self, text: str) -> str:
         for spelling in sorted(self._spellings, key=len, reverse=True):

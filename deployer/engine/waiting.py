@@ -24,7 +24,9 @@ def polls(what: str, expected: float) -> Iterator[None]:
         yield
         pause(interval)
         interval = min(interval * 1.5, longest)
-    raise Failure(f"{what} has not finished after {limit / 60:.0f} minutes; run the same command to wait again")
+    raise Failure(
+        f"{what} has not finished after {limit / 60:.0f} minutes; run the same command to wait again"
+    )
 
 
 def retry(attempt: Callable[[], T], worth_retrying: Callable[[Failure, int], bool], longest: float = 15) -> T:

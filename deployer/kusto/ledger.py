@@ -101,7 +101,11 @@ class Ledger:
             return {}
         return {
             row["Key"]: Entry(
-                row["Sequence"], row["State"], row["Digest"], row["Operation"], datetime.fromisoformat(row["At"])
+                row["Sequence"],
+                row["State"],
+                row["Digest"],
+                row["Operation"],
+                datetime.fromisoformat(row["At"]),
             )
             for row in sorted(database.query(LEDGER), key=lambda row: row["Sequence"])
         }
@@ -134,7 +138,7 @@ class Ledger:
         if self._retention(table) > datetime.now(UTC) - entry.at + CLOCK_SKEW:
             return False
         raise Failure(
-            f"An earlier run began to add these rows to {table} and was interrupted. The table's retention is "
+            f"An earlier run began to add these rows to {table} and was interrupted. Its retention is "
             "too short to tell whether they arrived. Look for them; then run this in the database, with "
             f"`done` changed to `failed` if they are missing:\n"
             f"{_append(key, self._next(key, 'done', entry.digest))}"
@@ -142,7 +146,9 @@ class Ledger:
 
     def _wait_for_operations_near(self, at: datetime, work: Work) -> None:
         """The server goes on with a command whose sender was killed before it could note the operation."""
-        start, end = (f"datetime({moment:%Y-%m-%dT%H:%M:%SZ})" for moment in (at - CLOCK_SKEW, at + CLOCK_SKEW))
+        start, end = (
+            f"datetime({moment:%Y-%m-%dT%H:%M:%SZ})" for moment in (at - CLOCK_SKEW, at + CLOCK_SKEW)
+        )
         log = self._database.show(
             f".show operations | where Database == {string(self._database.name)}"
             f" and StartedOn > {start} and StartedOn < {end}"

@@ -1,0 +1,3 @@
+from deployer.cli.main import app
+
+app(prog_name="deploy")

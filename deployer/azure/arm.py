@@ -1,0 +1,172 @@
+"""Azure Resource Manager: reads, paging, and writes that are followed to their end."""
+
+import contextlib
+import re
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from requests import Response
+
+from deployer.cloud.http import ARM, Cloud, ServiceError, json_of, retry_after
+from deployer.engine import waiting
+from deployer.engine.resource import Failure
+
+Body = dict[str, Any]
+
+ENDED_BADLY = ("failed", "canceled", "cancelled")
+BUSY = re.compile(
+    r"^(ServiceIsInMaintenance|RequestConflict|AnotherOperationInProgress|StorageAccountOperationInProgress):"
+    r"|in process of maintenance|conflict in backend|provisioning in transition"
+)
+BUSY_PATIENCE = 20 * 60
+
+
+def provisioning_state(body: Body | None) -> str:
+    return str(((body or {}).get("properties") or {}).get("provisioningState") or "Succeeded")
+
+
+def is_busy(body: Body | None) -> bool:
+    return provisioning_state(body).lower() not in ("succeeded", *ENDED_BADLY)
+
+
+class Arm:
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud = cloud
+        self._remembered: dict[tuple[str, str], Future[Any]] = {}
+        self._turns: dict[str, threading.Lock] = {}
+
+    def get(self, path: str, version: str) -> Body | None:
+        """None if it does not exist. The codes for that vary, so only the status counts."""
+        reply = self._unless_missing("GET", self._url(path, version))
+        return None if reply is None else _body(reply)
+
+    def get_all(self, path: str, version: str, **query: str) -> list[Body]:
+        reply = self._unless_missing("GET", self._url(path, version, **query))
+        items: list[Body] = []
+        while reply is not None:
+            page = _body(reply)
+            items += page["value"]
+            reply = self.cloud.request(ARM, "GET", page["nextLink"]) if page.get("nextLink") else None
+        return items
+
+    def get_once(self, path: str, version: str) -> Body | None:
+        """As first seen in this command, however many threads ask."""
+        body: Body | None = self._once(("get", path.lower()), lambda: self.get(path, version))
+        return body
+
+    def list_once(self, path: str, version: str) -> dict[str, Body]:
+        """By id in lower case, as first seen in this command."""
+
+        def read() -> dict[str, Body]:
+            return {item["id"].lower(): item for item in self.get_all(path, version)}
+
+        items: dict[str, Body] = self._once(("list", path.lower()), read)
+        return items
+
+    def post(self, path: str, version: str) -> Body:
+        return _body(self.cloud.request(ARM, "POST", self._url(path, version)))
+
+    def write(
+        self, method: str, path: str, version: str, body: Body | None = None, seconds: float = 5
+    ) -> None:
+        """Sends a PUT, PATCH or DELETE and waits for its end.
+
+        Writes below one resource run side by side, which Azure mostly allows. Once it answers that it is
+        busy, at once or in the operation's result, they take turns.
+        """
+        top = "/".join(path.lower().split("/")[:9])
+        deadline = time.monotonic() + BUSY_PATIENCE
+
+        def attempt() -> None:
+            with self._turns.get(top) or contextlib.nullcontext():
+                url = self._url(path, version)
+                if method != "DELETE":
+                    self._follow(self.cloud.request(ARM, method, url, body), path, version, seconds)
+                elif (reply := self._unless_missing(method, url)) is not None:
+                    self._follow(reply, path, version, seconds)
+
+        def was_busy(failure: Failure, _: int) -> bool:
+            if not BUSY.search(str(failure)):
+                return False
+            self._turns.setdefault(top, threading.Lock())
+            return time.monotonic() < deadline
+
+        waiting.retry(attempt, was_busy)
+
+    def settled(self, path: str, version: str, seconds: float) -> Body | None:
+        """The resource once no operation runs on it."""
+        for _ in waiting.polls("Azure's operation", seconds):
+            if not is_busy(body := self.get(path, version)):
+                break
+        return body
+
+    def written(self, path: str, version: str) -> Body:
+        """What was just written. A read may lag the write."""
+
+        def read() -> Body:
+            if (body := self.get(path, version)) is None:
+                raise Failure("Azure accepted it, but does not return it")
+            return body
+
+        return waiting.retry(read, lambda failure, count: count < 9 and not isinstance(failure, ServiceError))
+
+    def _follow(self, reply: Response, path: str, version: str, seconds: float) -> None:
+        deleting = reply.request.method == "DELETE"
+        operation = reply.headers.get("Azure-AsyncOperation")
+        # A Location on a 200 or 201 only says where the finished resource is.
+        url = operation or (reply.headers.get("Location") if reply.status_code == 202 else None)
+        if url:
+            for _ in waiting.polls("Azure's operation", seconds):
+                waiting.pause(retry_after(reply.headers))
+                polled = self._unless_missing("GET", url)
+                if polled is None:
+                    break  # the operation's record is gone, so the resource has to tell
+                reply = polled
+                result = json_of(reply) or {}
+                status = str(result.get("status", "")).lower()
+                if status in ENDED_BADLY:
+                    raise ServiceError.from_body(200, result, f"the operation ended as {status}")
+                if status == "succeeded" or (not operation and reply.status_code != 202):
+                    return
+                url = operation or reply.headers.get("Location", url)
+        body = json_of(reply)
+        if url or reply.status_code == 202 or (is_busy(body) and not deleting):
+            body = self.settled(path, version, seconds)
+            if (body is None) != deleting:
+                raise Failure(f"Azure accepted the request, but it is {'still' if deleting else 'not'} there")
+        if not deleting and provisioning_state(body).lower() in ENDED_BADLY:
+            raise Failure(f"Azure left it in the state {provisioning_state(body)}")
+
+    def _unless_missing(self, method: str, url: str) -> Response | None:
+        try:
+            return self.cloud.request(ARM, method, url)
+        except ServiceError as error:
+            if error.status == 404 and error.code != "SubscriptionNotFound":
+                return None
+            raise
+
+    def _url(self, path: str, version: str, **query: str) -> str:
+        host = self.cloud.local_url or "https://management.azure.com"
+        parameters = urlencode({"api-version": version, **query}, quote_via=quote)
+        return f"{host}{quote(path, safe='/$()')}?{parameters}"
+
+    def _once(self, key: tuple[str, str], read: Callable[[], Any]) -> Any:
+        mine: Future[Any] = Future()
+        first = self._remembered.setdefault(key, mine)
+        if first is mine:
+            try:
+                mine.set_result(read())
+            except Exception as error:
+                mine.set_exception(error)
+        return first.result()
+
+
+def _body(reply: Response) -> Body:
+    body = json_of(reply)
+    if not isinstance(body, dict):
+        raise ServiceError(reply.status_code, "", "Azure's reply was not JSON")
+    return body

@@ -1,0 +1,217 @@
+"""Event Hubs: namespaces, hubs, consumer groups and authorization rules."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from deployer.azure.arm import Body
+from deployer.azure.deployment import Deployment
+from deployer.azure.entry import Entry, TopLevelEntry
+from deployer.azure.fields import CASELESS, IMMUTABLE, Difference, Rule, get
+from deployer.azure.kind import Kind, Names, Seconds, Wire, name_of
+from deployer.azure.monitor import Diagnostics, DiagnosticsSetting, add_diagnostics
+from deployer.azure.resource import ArmResource
+from deployer.spec.types import Entries, OneOf, OneOrMore, Positive, duration_in
+
+VERSION = "2026-01-01"
+PROVIDER = "Microsoft.EventHub"
+HOURS = "properties.retentionDescription.retentionTimeInHours"
+DAYS = "properties.messageRetentionInDays"
+MOST_DAYS = {"Basic": 1, "Standard": 7}
+
+
+def _names(longest: int) -> Names:
+    described = f"up to {longest} letters, digits and inner - . _"
+    return Names(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?|\$Default", 1, longest, described)
+
+
+class AuthorizationRule(ArmResource):
+    kind = Kind(
+        label="authorization rule",
+        provider=PROVIDER,
+        segment="authorizationRules",
+        section="rules",
+        version=VERSION,
+        names=_names(60),
+        secrets=("connection_string",),
+        made_by_azure=lambda body: name_of(body) == "RootManageSharedAccessKey",
+    )
+
+    def keys(self) -> Body:
+        keys = self.azure.arm.post(f"{self.id}/listKeys", VERSION)
+        self.azure.values.hide(keys["primaryKey"])
+        return keys
+
+    def publish(self, live: Body) -> None:
+        if "connection_string" in self.asked_for:
+            secret = self.keys()["primaryConnectionString"]
+            self.azure.values.publish_secret(f"{self.address}.connection_string", secret)
+
+
+class ConsumerGroup(ArmResource):
+    kind = Kind(
+        label="consumer group",
+        provider=PROVIDER,
+        segment="consumergroups",
+        section="consumer_groups",
+        version=VERSION,
+        names=_names(50),
+        read_only=("createdAt", "updatedAt"),
+        made_by_azure=lambda body: name_of(body) == "$Default",
+    )
+
+
+class Hub(ArmResource):
+    parent: "Namespace"
+    kind = Kind(
+        label="event hub",
+        provider=PROVIDER,
+        segment="eventhubs",
+        section="hubs",
+        version=VERSION,
+        names=_names(256),
+        rules={
+            HOURS: Rule(retention=True, supersedes=DAYS),
+            DAYS: Rule(retention=True, supersedes=HOURS),
+            "properties.retentionDescription.cleanupPolicy": IMMUTABLE,
+            "properties.status": Rule(default="Active"),
+        },
+        read_only=("partitionIds", "createdAt", "updatedAt", "identifier"),
+        holds="the events in it",
+        children=(ConsumerGroup.kind, AuthorizationRule.kind),
+    )
+
+    def why_replace(self, difference: Difference) -> str:
+        if difference.name != "properties.partitionCount":
+            return super().why_replace(difference)
+        grows = isinstance(difference.after, int) and difference.after > (difference.before or 0)
+        if grows and (self.parent.tier == "Premium" or self.parent.setting("properties.clusterArmId")):
+            return ""
+        return f"{difference.name} can only grow, and only on a Premium or dedicated namespace"
+
+
+class Namespace(ArmResource):
+    kind = Kind(
+        label="Event Hubs namespace",
+        provider=PROVIDER,
+        segment="providers/Microsoft.EventHub/namespaces",
+        section="eventhubs",
+        version=VERSION,
+        names=Names(
+            r"[A-Za-z][A-Za-z0-9-]*[A-Za-z0-9]",
+            6,
+            50,
+            "6 to 50 letters, digits and inner hyphens, a letter first",
+        ),
+        seconds=Seconds(create=35, update=18, delete=8),
+        rules={
+            "properties.clusterArmId": IMMUTABLE,
+            "properties.publicNetworkAccess": Rule(CASELESS.canonical, default="Enabled"),
+            "properties.minimumTlsVersion": Rule(str, default="1.2"),
+        },
+        attributes={"location": "location", "endpoint": "properties.serviceBusEndpoint"},
+        read_only=(
+            "status",
+            "createdAt",
+            "updatedAt",
+            "serviceBusEndpoint",
+            "metricId",
+            "errors",
+            "geoDataReplication.locations",
+        ),
+        tagged=True,
+        holds="the events in its hubs",
+        children=(Hub.kind, AuthorizationRule.kind, Diagnostics.kind),
+    )
+
+    @property
+    def tier(self) -> Any:
+        return self.setting("sku.name")
+
+    def why_replace(self, difference: Difference) -> str:
+        if difference.name == "sku.name" and "Premium" in (difference.before, difference.after):
+            return "sku.name cannot change to or from Premium"
+        return super().why_replace(difference)
+
+
+def _rights(rights: list[str]) -> list[str]:
+    return ["Listen", "Send", "Manage"] if "Manage" in rights else sorted(set(rights))
+
+
+class RuleEntry(Entry):
+    rights: Annotated[
+        OneOrMore[Annotated[str, OneOf("Listen", "Send", "Manage")]] | None,
+        Wire("properties.rights", _rights),
+    ] = None
+    """What its keys allow."""
+
+
+class HubEntry(Entry):
+    partitions: Annotated[Positive | None, Wire("properties.partitionCount")] = 2
+    """Changing it replaces the hub, unless it grows on a Premium or dedicated namespace."""
+    retention: Annotated[int | None, duration_in("hours"), Wire(HOURS)] = 24
+    """How long events are kept, in whole hours."""
+    consumer_groups: Entries[Entry] = Field(default_factory=dict)
+    """Besides those that connections make for themselves."""
+    rules: Entries[RuleEntry] = Field(default_factory=dict)
+    """Shared access keys for this hub."""
+
+
+class NamespaceEntry(TopLevelEntry):
+    sku: Annotated[
+        Annotated[str, OneOf("Basic", "Standard", "Premium")] | None,
+        Wire("sku", lambda tier: {"name": tier, "tier": tier}),
+    ] = "Standard"
+    """The tier."""
+    capacity: Annotated[Positive | None, Wire("sku.capacity")] = 1
+    """Throughput units, or processing units on Premium."""
+    hubs: Entries[HubEntry] = Field(default_factory=dict)
+    rules: Entries[RuleEntry] = Field(default_factory=dict)
+    """Shared access keys for the whole namespace."""
+    diagnostics: DiagnosticsSetting | None = None
+    """Where its logs and metrics go."""
+
+
+def add_namespaces(azure: Deployment, entries: dict[str, NamespaceEntry]) -> None:
+    for key, entry in entries.items():
+        namespace = azure.add(Namespace, key, entry)
+        add_diagnostics(azure, namespace, entry.diagnostics)
+        _add_rules(azure, namespace, entry.rules)
+        for hub_key, hub_entry in entry.hubs.items():
+            hub = azure.add(Hub, hub_key, hub_entry, namespace)
+            hub.default({"properties": {"retentionDescription": {"cleanupPolicy": "Delete"}}})
+            _check_tier_limits(hub)
+            _add_rules(azure, hub, hub_entry.rules)
+            for group_key, group_entry in hub_entry.consumer_groups.items():
+                group = azure.add(ConsumerGroup, group_key, group_entry, hub)
+                check_allows_consumer_groups(hub, group.address)
+
+
+def check_allows_consumer_groups(hub: Hub, at: str) -> None:
+    if hub.parent.tier == "Basic":
+        message = (
+            f"this needs a consumer group, and the Basic namespace {hub.parent.address} allows only $Default"
+        )
+        hub.azure.blueprint.report(at, message, "Set its `sku` to Standard.")
+
+
+def _add_rules(azure: Deployment, parent: ArmResource, entries: dict[str, RuleEntry]) -> None:
+    for key, entry in entries.items():
+        rule = azure.add(AuthorizationRule, key, entry, parent)
+        if not entry.rights and not entry.existing:
+            azure.blueprint.report(
+                f"{rule.address}.rights", f"{rule.address} needs `rights`", "Add `rights: Send`."
+            )
+
+
+def _check_tier_limits(hub: Hub) -> None:
+    tier, report = hub.parent.tier, hub.azure.blueprint.report
+    if tier not in MOST_DAYS or hub.parent.setting("properties.clusterArmId"):
+        return
+    hours, partitions = get(hub.at_creation, HOURS), get(hub.at_creation, "properties.partitionCount")
+    if isinstance(hours, int) and hours > MOST_DAYS[tier] * 24:
+        message = f"a {tier} namespace keeps events for at most {MOST_DAYS[tier]}d"
+        report(f"{hub.address}.retention", message, "Shorten it, or choose a higher `sku`.")
+    if isinstance(partitions, int) and partitions > 32:
+        message = f"a hub on a {tier} namespace has at most 32 partitions"
+        report(f"{hub.address}.partitions", message, "Use fewer, or choose Premium.")

@@ -1,0 +1,74 @@
+"""What there is to know about one ARM type, as data."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from deployer.azure.arm import Body
+from deployer.azure.fields import Rules
+
+
+@dataclass(frozen=True)
+class Names:
+    pattern: str
+    shortest: int
+    longest: int
+    described: str
+    separator: str = "-"  # between the words of a derived name
+
+    def allows(self, name: str) -> bool:
+        return self.shortest <= len(name) <= self.longest and bool(re.fullmatch(self.pattern, name, re.ASCII))
+
+    def derive(self, words: list[str], digest: str) -> str:
+        """As many of the words as fit, to be read, and then the digest, to be unique."""
+        stem = self.separator.join(re.findall("[a-z0-9]+", " ".join(words).lower()))
+        stem = stem if stem[:1].isalpha() else f"d{stem}"
+        stem = stem[: self.longest - len(digest) - len(self.separator)].rstrip("-")
+        return f"{stem}{self.separator}{digest}"
+
+
+@dataclass(frozen=True)
+class Seconds:
+    """Usual durations, from recorded traffic. They pace polling and feed the progress display."""
+
+    create: float = 1
+    update: float = 1
+    delete: float = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    label: str
+    provider: str
+    segment: str  # of the id, between the parent and the name
+    section: str  # the key that holds its entries in the spec
+    version: str
+    names: Names
+    seconds: Seconds = Seconds()
+    rules: Rules = field(default_factory=dict)
+    attributes: Mapping[str, str] = field(default_factory=dict)  # to the field that holds each
+    secrets: tuple[str, ...] = ()  # attributes that a subclass fetches, and that are never shown
+    read_only: tuple[str, ...] = ()  # below `properties`; left out when a live body is sent back
+    tagged: bool = False  # then a tag says whose it is; otherwise a record does
+    patch: bool = False  # updated by PATCH, not by sending everything again
+    holds: str = ""  # the data that goes with it
+    replacing_loses: str = ""  # where that is not just what it holds
+    link: bool = False  # it acts on other resources, so a removed one goes before its successor comes
+    extension: bool = False  # attached to a resource: it neither goes with it nor stands in its way
+    children: tuple["Kind", ...] = ()
+    other_children: tuple[str, ...] = ()  # segments that we do not manage, but must not delete unseen
+    made_by_azure: Callable[[Body], bool] = lambda body: False
+
+
+@dataclass(frozen=True)
+class Wire:
+    """On a field of a spec model: where its value goes in the request."""
+
+    path: str
+    convert: Callable[[Any], Any] = lambda value: value
+
+
+def name_of(body: Body) -> str:
+    """Kusto's children return the whole chain as their `name`."""
+    return str(body["id"]).rpartition("/")[2]

@@ -1,0 +1,171 @@
+"""Data Explorer on the control plane: clusters, databases, principals and data connections."""
+
+import re
+from typing import Any
+
+from deployer.azure.arm import Body
+from deployer.azure.entry import GUID
+from deployer.azure.fields import CASELESS, IMMUTABLE, Difference, Rule, caseless, duration, get, merged
+from deployer.azure.kind import Kind, Names, Seconds, name_of
+from deployer.azure.monitor import Diagnostics
+from deployer.azure.resource import ArmResource
+from deployer.azure.roles import Grant, once_granted
+from deployer.engine.resource import Failure, Proposal, Run, Work
+from deployer.kusto.database import Database
+
+VERSION = "2025-02-14"
+PROVIDER = "Microsoft.Kusto"
+RETENTION = "properties.softDeletePeriod"
+
+
+def _is_creator(assignment: Body) -> bool:
+    role = get(assignment, "properties.role")
+    return bool(re.fullmatch(GUID, name_of(assignment))) and role in ("Admin", "AllDatabasesAdmin")
+
+
+class Principal(ArmResource):
+    kind = Kind(
+        label="principal assignment",
+        provider=PROVIDER,
+        segment="principalAssignments",
+        section="principals",
+        version=VERSION,
+        names=Names("[A-Za-z0-9 .-]+", 1, 260, "letters, digits, spaces, . and -"),
+        seconds=Seconds(create=10, update=17, delete=20),
+        rules={
+            "properties.principalId": IMMUTABLE,
+            "properties.principalType": IMMUTABLE,
+            "properties.tenantId": IMMUTABLE,
+        },
+        read_only=("tenantName", "principalName", "aadObjectId"),
+        made_by_azure=_is_creator,
+    )
+
+    def wanted(self, live: Body) -> Body:
+        """One principal has several spellings, and Azure may return another than the one it was given."""
+        spellings = [get(live, f"properties.{key}") for key in ("principalId", "aadObjectId")]
+        declared = self.azure.values.resolve(get(self.declared, "properties.principalId"))
+        if caseless(declared) in map(caseless, spellings):
+            return merged(self.declared, {"properties": {"principalId": spellings[0]}})
+        return self.declared
+
+
+class Connection(ArmResource):
+    grant: Grant
+    kind = Kind(
+        label="data connection",
+        provider=PROVIDER,
+        segment="dataConnections",
+        section="connections",
+        version=VERSION,
+        names=Names("[A-Za-z0-9 .-]+", 1, 40, "up to 40 letters, digits, spaces, . and -"),
+        seconds=Seconds(create=45, update=45, delete=30),
+        rules={
+            "properties.eventHubResourceId": IMMUTABLE,
+            "properties.consumerGroup": IMMUTABLE,
+            "properties.compression": Rule(caseless, default="None", immutable=True),
+            "properties.databaseRouting": Rule(caseless, default="Single", immutable=True),
+            "properties.dataFormat": CASELESS,
+        },
+        read_only=("managedIdentityObjectId",),
+        replacing_loses="the events that it has not read yet, and those that arrive until the new one runs",
+        link=True,
+    )
+
+    def put(self, method: str, body: Body, seconds: float, work: Work) -> None:
+        send = super().put
+        once_granted([self.grant], lambda: send(method, body, seconds, work), work)
+
+
+class ArmDatabase(ArmResource):
+    database: Database
+    kind = Kind(
+        label="database",
+        provider=PROVIDER,
+        segment="databases",
+        section="databases",
+        version=VERSION,
+        names=Names(r"[\w .-]+", 1, 260, "letters, digits, spaces and . _ -"),
+        seconds=Seconds(create=7, update=7, delete=30),
+        rules={RETENTION: Rule(duration, retention=True), "properties.hotCachePeriod": Rule(duration)},
+        read_only=("statistics", "isFollowed", "suspensionDetails"),
+        holds="its tables and their rows",
+        children=(Connection.kind, Principal.kind),
+    )
+
+    def plan(self, run: Run) -> Proposal:
+        proposal = super().plan(run)
+        self.database.fresh = self.fresh
+        return proposal
+
+
+def _count(zones: Any) -> int:
+    return len(set(zones or ()))
+
+
+class Cluster(ArmResource):
+    kind = Kind(
+        label="Data Explorer cluster",
+        provider=PROVIDER,
+        segment="providers/Microsoft.Kusto/clusters",
+        section="kusto",
+        version=VERSION,
+        names=Names(
+            "[A-Za-z][A-Za-z0-9-]*",
+            4,
+            22,
+            "4 to 22 letters, digits and hyphens, a letter first",
+            separator="",
+        ),
+        seconds=Seconds(create=660, update=170, delete=270),
+        rules={
+            "zones": Rule(immutable=True),
+            "properties.enableDoubleEncryption": Rule(immutable=True),
+            "properties.virtualNetworkConfiguration": Rule(immutable=True),
+            "properties.virtualNetworkConfiguration.state": CASELESS,
+            "properties.enableAutoStop": Rule(default=True),
+            "properties.publicNetworkAccess": Rule(caseless, default="Enabled"),
+        },
+        attributes={
+            "location": "location",
+            "uri": "properties.uri",
+            "ingestion_uri": "properties.dataIngestionUri",
+            "principal_id": "identity.principalId",
+        },
+        read_only=(
+            "state",
+            "stateReason",
+            "uri",
+            "dataIngestionUri",
+            "privateEndpointConnections",
+            "migrationCluster",
+            "zoneStatus",
+        ),
+        tagged=True,
+        patch=True,
+        holds="its databases",
+        replacing_loses="its databases (and if it is over 14 days old, Azure blocks its name for 14 more)",
+        children=(ArmDatabase.kind, Principal.kind, Diagnostics.kind),
+    )
+
+    def check_readable(self, live: Body) -> None:
+        state = get(live, "properties.state")
+        group = self.id.split("/")[4]
+        if state in ("Stopped", "Stopping"):
+            start = f"az kusto cluster start --name {self.name} --resource-group {group}"
+            raise Failure(
+                f"the cluster is {state.lower()}. Start it in the portal or with `{start}`, then try again"
+            )
+        if state == "Starting":
+            raise Failure("the cluster is starting; try again in a few minutes")
+
+    def wanted(self, live: Body) -> Body:
+        wanted = super().wanted(live)
+        tier = get(wanted, "sku.tier")
+        if tier and tier != get(live, "sku.tier"):
+            # A dev cluster has exactly one instance, and any other at least two.
+            return merged({"sku": {"capacity": get(self.at_creation, "sku.capacity")}}, wanted)
+        return wanted
+
+    def overridden(self, difference: Difference) -> bool:
+        return difference.name == "zones" and _count(difference.before) == _count(difference.after)

@@ -1,0 +1,221 @@
+"""From the `kusto:` section to resources on both planes, with all that its links imply."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+from deployer.azure.deployment import Deployment
+from deployer.azure.eventhubs import ConsumerGroup, Hub, check_allows_consumer_groups
+from deployer.azure.fields import duration, get
+from deployer.azure.kusto import RETENTION, ArmDatabase, Cluster, Connection, Principal
+from deployer.azure.kusto_entries import (
+    MAPPING_KINDS,
+    ClusterEntry,
+    ConnectionEntry,
+    DatabaseEntry,
+    LoadEntry,
+    PrincipalEntry,
+)
+from deployer.azure.loads import Load
+from deployer.azure.monitor import add_diagnostics
+from deployer.azure.resource import ArmResource
+from deployer.azure.roles import BLOB_READER, EVENT_RECEIVER, identity_holder, implied_grant
+from deployer.azure.storage import Container
+from deployer.cloud.http import within_domains
+from deployer.engine.resource import Proposal, Resource, Run
+from deployer.engine.values import references
+from deployer.kql.source import Source
+from deployer.kusto.client import KUSTO
+from deployer.kusto.database import Database
+from deployer.kusto.schema import SchemaResource
+from deployer.problems import suggest
+from deployer.spec.blueprint import Blueprint
+
+FOR_EVER = timedelta(days=365000)
+
+
+class Given(Resource):
+    """A cluster or a database that is known only by its URI or name."""
+
+    def __init__(self, blueprint: Blueprint, address: str, **attributes: str) -> None:
+        super().__init__(address, blueprint.place(address))
+        self.attributes = tuple(attributes)
+        for attribute, value in attributes.items():
+            blueprint.values.publish(f"{address}.{attribute}", value)
+
+    def plan(self, run: Run) -> Proposal:
+        return Proposal()
+
+
+def add_clusters(azure: Deployment, entries: dict[str, ClusterEntry]) -> None:
+    clusters = {key: azure.add(Cluster, key, entry) for key, entry in entries.items() if not entry.uri}
+    for key, entry in entries.items():
+        if key not in clusters:
+            _add_by_uri(azure, f"kusto.{key}", entry)
+            continue
+        cluster = clusters[key]
+        _set_size(cluster, entry)
+        cluster.default({"identity": {"type": "SystemAssigned"}})
+        add_diagnostics(azure, cluster, entry.diagnostics)
+        _add_principals(cluster, entry.principals)
+        for database_key, database_entry in entry.databases.items():
+            _add_database(cluster, database_key, database_entry)
+
+
+def _set_size(cluster: Cluster, entry: ClusterEntry) -> None:
+    report, address = cluster.azure.blueprint.report, cluster.address
+    dev = get(cluster.at_creation, "sku.tier") == "Basic"
+    cluster.default({"sku": {"capacity": entry.autoscale.min if entry.autoscale else 1 if dev else 2}})
+    if entry.existing or cluster.azure.blueprint.is_broken(f"{address}.sku"):
+        return
+    if dev and (entry.autoscale or (entry.capacity or 1) > 1):
+        at = f"{address}.{'autoscale' if entry.autoscale else 'capacity'}"
+        report(at, "a dev cluster has exactly one instance", "Set `sku` to a name such as Standard_E2ads_v5.")
+    elif not dev and entry.capacity == 1:
+        report(f"{address}.capacity", "only a dev cluster can have one instance", "Write 2 or more.")
+    elif entry.autoscale and entry.capacity:
+        report(f"{address}.capacity", "`autoscale` decides the number of instances", "Remove one of the two.")
+    elif entry.autoscale and entry.autoscale.min > entry.autoscale.max:
+        report(f"{address}.autoscale", "`min` is more than `max`", "Swap them.")
+
+
+def _add_principals(parent: ArmResource, entries: Mapping[str, PrincipalEntry]) -> None:
+    azure = parent.azure
+    for key, entry in entries.items():
+        assignment = azure.add(Principal, key, entry, parent)
+        properties = {"principalId": entry.principal}
+        if "." in entry.principal and "@" not in entry.principal and not any(references(entry.principal)):
+            if holder := identity_holder(azure, entry.principal, f"{assignment.address}.principal"):
+                holder.require_identity()
+                properties = {"principalId": holder.ref("principal_id"), "principalType": "App"}
+        elif not entry.type:
+            message = f"{assignment.address} needs `type`"
+            azure.blueprint.report(f"{assignment.address}.type", message, "Add `type: User`, Group or App.")
+        assignment.declare({"properties": properties})
+
+
+def _add_database(cluster: Cluster, key: str, entry: DatabaseEntry) -> None:
+    azure = cluster.azure
+    resource = azure.add(ArmDatabase, key, entry, cluster)
+    resource.default({"kind": "ReadWrite", "location": cluster.ref("location")})
+    _add_principals(resource, entry.principals)
+    database = Database(
+        resource.address, resource.name, azure.cloud, lambda: azure.values.require(cluster.ref("uri"))
+    )
+    resource.database = database
+    declared = resource.declared.get("properties", {})
+    if "softDeletePeriod" in declared and RETENTION not in resource.ignored:
+        retention = duration(declared["softDeletePeriod"])
+        database.retention_after = retention if isinstance(retention, timedelta) else FOR_EVER
+    schema = _add_schema(azure.blueprint, database, entry)
+    if schema:
+        resource.strangers = lambda: schema.strangers
+        for kind, setting in (("retention", "retention"), ("caching", "cache")):
+            if setting in entry.model_fields_set and schema.declares_database_policy(kind):
+                message = f"the scripts also set the database's {kind} policy"
+                azure.blueprint.report(f"{resource.address}.{setting}", message, "Keep just one of the two.")
+    for connection_key, connection in entry.connections.items():
+        _add_connection(cluster, resource, schema, connection_key, connection)
+    for index, load in enumerate(entry.load):
+        if load:
+            _add_load(cluster, database, schema, f"{resource.address}.load.{index}", load)
+
+
+def _add_by_uri(azure: Deployment, address: str, entry: ClusterEntry) -> None:
+    blueprint, uri = azure.blueprint, entry.uri or ""
+    if not (within_domains(uri, KUSTO.domains) or uri.startswith("http://127.0.0.1:")):
+        hint = "Write it as in https://NAME.REGION.kusto.windows.net."
+        blueprint.report(f"{address}.uri", f"'{uri}' is not a cluster's URI", hint)
+    hint = "Remove it, or name the cluster with `name` and `existing: true`."
+    for key in entry.model_fields_set - {"uri", "databases", "when", "existing"}:
+        blueprint.report(f"{address}.{key}", f"`{key}` needs more than a cluster's `uri`", hint)
+    blueprint.add(Given(blueprint, address, uri=uri))
+    for key, database_entry in entry.databases.items():
+        database = Database(
+            f"{address}.databases.{key}", database_entry.name or key, azure.cloud, lambda: uri
+        )
+        for setting in database_entry.model_fields_set - {"name", "scripts", "when", "existing"}:
+            blueprint.report(
+                f"{database.address}.{setting}", f"`{setting}` needs more than a cluster's `uri`", hint
+            )
+        blueprint.add(Given(blueprint, database.address, name=database.name))
+        _add_schema(blueprint, database, database_entry)
+
+
+def _add_schema(blueprint: Blueprint, database: Database, entry: DatabaseEntry) -> SchemaResource | None:
+    """None if the scripts have problems."""
+    at = f"{database.address}.schema"
+    found = [blueprint.files(pattern, at, (".kql", ".csl")) for pattern in entry.scripts]
+    paths = list(dict.fromkeys(path for paths in found for path in paths))
+    sources = []
+    for path in paths:
+        with blueprint.collecting():
+            sources.append(Source(str(path), blueprint.source(path)))
+    if not all(found) or len(sources) < len(paths) or blueprint.is_broken(at):
+        return None
+    with blueprint.collecting():
+        schema = SchemaResource(database, blueprint.place(at), sources, values=blueprint.values)
+        schema.needs.add(database.address)
+        schema.uses.update(references([source.text for source in sources]))
+        return blueprint.add(schema)
+    return None
+
+
+def _add_connection(
+    cluster: Cluster, database: ArmDatabase, schema: SchemaResource | None, key: str, entry: ConnectionEntry
+) -> None:
+    azure = cluster.azure
+    connection = azure.add(Connection, key, entry, database)
+    hub = azure.blueprint.find(entry.source, Hub, "an event hub", f"{connection.address}.from")
+    mapping_kind = _check_target(azure.blueprint, schema, connection.address, entry)
+    if not hub or not schema:
+        return
+    check_allows_consumer_groups(hub, connection.address)
+    words = [connection.name, azure.identity.environment]
+    group = azure.derive(ConsumerGroup, hub, words, connection.origin)
+    connection.grant = implied_grant(azure, hub, EVENT_RECEIVER, cluster)
+    schema.require_identity("DataConnection")
+    # The whole schema comes first, or the first events would miss the update policies.
+    connection.needs |= {schema.address, connection.grant.address}
+    properties = {
+        "eventHubResourceId": hub.ref("id"),
+        "consumerGroup": group.ref("name"),
+        "managedIdentityResourceId": cluster.id,
+    }
+    implied_format = {"dataFormat": "MULTIJSON" if mapping_kind in (None, "json") else mapping_kind.upper()}
+    connection.declare(
+        {"kind": "EventHub", "properties": properties | (implied_format if mapping_kind else {})}
+    )
+    connection.default({"location": cluster.ref("location"), "properties": implied_format})
+
+
+def _add_load(
+    cluster: Cluster, database: Database, schema: SchemaResource | None, address: str, entry: LoadEntry
+) -> None:
+    azure = cluster.azure
+    container = azure.blueprint.find(entry.source, Container, "a container", f"{address}.from")
+    _check_target(azure.blueprint, schema, address, entry)
+    if container and schema:
+        schema.require_identity("NativeIngestion")
+        grant = implied_grant(azure, container, BLOB_READER, cluster)
+        azure.blueprint.add(Load(address, entry, container, database, grant)).needs.add(schema.address)
+
+
+def _check_target(
+    blueprint: Blueprint, schema: SchemaResource | None, address: str, entry: ConnectionEntry | LoadEntry
+) -> str | None:
+    """Returns the mapping's kind. Without scripts there is nothing to check against until Azure does."""
+    if not schema or not schema.tables():
+        return None
+    if not schema.has_table(entry.table):
+        message = f"the scripts declare no table '{entry.table}'"
+        blueprint.report(f"{address}.table", message, suggest(entry.table, schema.tables()))
+        return None
+    mappings = schema.mappings(entry.table)
+    kind = mappings.get(entry.mapping or "", "").lower()
+    if entry.mapping and not kind:
+        message = f"the scripts declare no mapping '{entry.mapping}' on {entry.table}"
+        blueprint.report(f"{address}.mapping", message, suggest(entry.mapping, mappings))
+    elif kind and entry.format and MAPPING_KINDS[entry.format] != MAPPING_KINDS.get(kind):
+        message = f"the format {entry.format} cannot use the {kind} mapping '{entry.mapping}'"
+        blueprint.report(f"{address}.format", message, f"Write `format: {kind}`, or name another mapping.")
+    return kind or None

@@ -1,0 +1,253 @@
+"""Role assignments: those that the spec declares, and those that its links imply."""
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import Annotated, TypeVar
+from uuid import NAMESPACE_URL, uuid5
+
+from deployer.azure.arm import Body
+from deployer.azure.deployment import Deployment
+from deployer.azure.entry import GUID
+from deployer.azure.fields import get
+from deployer.azure.kind import Kind, Names
+from deployer.azure.resource import ArmResource
+from deployer.cloud.http import ServiceError
+from deployer.engine import waiting
+from deployer.engine.plan import Change, FieldChange, Remark
+from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.values import references
+from deployer.problems import suggest
+from deployer.spec.types import Conditional, Known, OneOf
+
+T = TypeVar("T")
+
+ASSIGNMENT = Kind(
+    label="role assignment",
+    provider="",
+    segment="providers/Microsoft.Authorization/roleAssignments",
+    section="roles",
+    version="2022-04-01",
+    names=Names(GUID, 36, 36, "a GUID"),
+    extension=True,
+)
+EVENT_RECEIVER = "Azure Event Hubs Data Receiver"
+BLOB_READER = "Storage Blob Data Reader"
+BLOB_CONTRIBUTOR = "Storage Blob Data Contributor"
+ROLE_IDS = {
+    EVENT_RECEIVER: "a638d3c7-ab3a-418d-83e6-5f17a39d4fde",
+    BLOB_READER: "2a2b9908-6ea1-4ae2-8e65-a410df84e7d1",
+    BLOB_CONTRIBUTOR: "ba92f5b4-2d11-453d-a403-e96b0029c9fe",
+    "Azure Event Hubs Data Owner": "f526a384-b230-433a-b45c-95f59c4a2dec",
+    "Azure Event Hubs Data Sender": "2b629674-e913-4c01-ae53-ef4638d8f975",
+    "Storage Blob Data Owner": "b7e6dc6d-f1e8-4753-8033-0f276bb0955b",
+    "Contributor": "b24988ac-6180-42a0-ab88-20f7382dd24c",
+    "Reader": "acdd72a7-3385-48ef-bd42-f606fba81ae7",
+}
+PROPAGATION = 10 * 60
+DENIED = re.compile(r"forbidden|unauthori[sz]ed|not authori[sz]ed|permission|access denied", re.IGNORECASE)
+MARK = re.compile(r"deploy-owner=(\S+) deploy-address=(.+)")  # stored in users' subscriptions
+
+
+class RoleEntry(Conditional):
+    role: Known
+    """A role's name or id."""
+    scope: Known
+    """The address of a resource, `azure.resource_group`, or an ARM id."""
+    principal: str
+    """The address of a resource with an identity, or an object id."""
+    principal_type: Annotated[str, OneOf("User", "Group", "ServicePrincipal")] | None = None
+    """Lets a principal that is only seconds old be granted a role at once."""
+
+
+def mark_of(assignment: Body) -> tuple[str, str]:
+    """Its owner and address; both empty if no deployment owns it."""
+    found = MARK.fullmatch(get(assignment, "properties.description") or "")
+    return (found[1], found[2]) if found else ("", "")
+
+
+def assignments_near(azure: Deployment, scope: str) -> dict[str, Body]:
+    """Those at, above and below a scope. One list serves everything in our group."""
+    inside = f"{scope}/".lower().startswith(f"{azure.group.id}/".lower())
+    return azure.arm.list_once(
+        f"{azure.group.id if inside else scope}/{ASSIGNMENT.segment}", ASSIGNMENT.version
+    )
+
+
+class Grant(Resource):
+    """A role for a principal on a scope. An equal assignment under any name will do."""
+
+    def __init__(self, azure: Deployment, address: str, scope: ArmResource | str, role: str) -> None:
+        super().__init__(address, azure.blueprint.place(address))
+        self.azure = azure
+        self.role = role
+        self.resource = scope if isinstance(scope, ArmResource) else None
+        self.scope = scope.id if isinstance(scope, ArmResource) else scope.rstrip("/")
+        subscription = "/".join(self.scope.split("/")[:3])  # the scope itself may not exist yet
+        self._definitions = f"{subscription}/providers/Microsoft.Authorization/roleDefinitions"
+        self.principal = ""
+        self.principal_type: str | None = None
+        # With neither side ours it may serve other environments, so it gets no mark and is never deleted.
+        self.owned = bool(self.resource and not self.resource.existing)
+        self.planned = False
+        self.live: Body | None = None
+        self.settles_at = 0.0
+        self._role_id = ""
+        self.needs.add((self.resource or azure.group).address)
+
+    def give_to(self, holder: ArmResource) -> "Grant":
+        holder.require_identity()
+        self.principal, self.principal_type = holder.ref("principal_id"), "ServicePrincipal"
+        self.owned |= not holder.existing
+        self.needs.add(holder.address)
+        return self
+
+    def prefetch(self) -> None:
+        assignments_near(self.azure, self.scope)
+
+    def keeps(self, assignment: Body) -> bool:
+        """Whether the spec still wants an assignment of ours that has this address."""
+        return not self.planned or assignment is self.live
+
+    def plan(self, run: Run) -> Proposal:
+        if run.down:
+            return Proposal()
+        self._role_id = self._find_role()
+        if not self._role_id:
+            reason = f"there is no role named '{self.role}'. {suggest(self.role, ROLE_IDS)}"
+            return Proposal(refused=[Remark(self.address, reason)])
+        if not (self.resource and self.resource.fresh):
+            self.live = next(filter(self._is_this, assignments_near(self.azure, self.scope).values()), None)
+        self.planned = True
+        if self.live:
+            if created := get(self.live, "properties.createdOn"):
+                self.settles_at = datetime.fromisoformat(created).timestamp() + PROPAGATION
+            return Proposal()
+        fields = [
+            FieldChange("role", after=self.role),
+            self.azure.values.shown("principal", None, self.principal),
+        ]
+        fields.append(FieldChange("scope", after=self.resource.address if self.resource else self.scope))
+        return Proposal(
+            [Step([Change(self.address, "create", fields, note="role assignment")], self.create, 2)]
+        )
+
+    def create(self, work: Work) -> None:
+        principal = self.azure.values.require(self.principal)
+        properties = {"principalId": principal, "roleDefinitionId": f"{self._definitions}/{self._role_id}"}
+        if self.principal_type:
+            properties["principalType"] = self.principal_type
+        if self.owned:
+            properties["description"] = (
+                f"deploy-owner={self.azure.identity.owner} deploy-address={self.address}"
+            )
+        name = uuid5(NAMESPACE_URL, f"{self.scope}\n{principal}\n{self._role_id}".lower())
+        path = f"{self.scope}/{ASSIGNMENT.segment}/{name}"
+        try:
+            waiting.retry(
+                lambda: self.azure.arm.write("PUT", path, ASSIGNMENT.version, {"properties": properties}),
+                # A new principal takes up to a minute to replicate.
+                lambda failure, count: str(failure).startswith("PrincipalNotFound") and count < 14,
+            )
+        except ServiceError as error:
+            if error.code != "RoleAssignmentExists":
+                raise
+        self.settles_at = time.time() + PROPAGATION
+
+    def _is_this(self, assignment: Body) -> bool:
+        scope, principal, role = (
+            str(get(assignment, f"properties.{key}")).lower()
+            for key in ("scope", "principalId", "roleDefinitionId")
+        )
+        wanted = self.azure.values.resolve(self.principal).lower()
+        return (scope, principal) == (self.scope.lower(), wanted) and role.endswith(self._role_id.lower())
+
+    def _find_role(self) -> str:
+        if re.fullmatch(GUID, self.role):
+            return self.role
+        if known := get(ROLE_IDS, (self.role,)):
+            return str(known)
+        quoted = self.role.replace("'", "''")
+        found = self.azure.arm.get_all(
+            self._definitions, ASSIGNMENT.version, **{"$filter": f"roleName eq '{quoted}'"}
+        )
+        return str(found[0]["name"]) if found else ""
+
+
+class CallerGrant(Grant):
+    """Owning a storage account gives no access to its blobs, so whoever uploads needs a role of their own."""
+
+    on_demand = True
+
+    def keeps(self, assignment: Body) -> bool:
+        return True  # a person's and CI's would otherwise remove each other
+
+    def plan(self, run: Run) -> Proposal:
+        caller = self.azure.cloud.caller
+        self.principal, self.principal_type = caller.object_id, caller.type
+        return super().plan(run)
+
+    def create(self, work: Work) -> None:
+        try:
+            super().create(work)
+        except ServiceError as error:
+            if error.status != 403:
+                raise
+            work.warn(
+                "you may not assign roles here, so the upload relies on the roles that you already have"
+            )
+
+
+def implied_grant(azure: Deployment, scope: ArmResource, role: str, holder: ArmResource) -> Grant:
+    """One grant, however many links need it."""
+    address = f"{scope.address}.roles.{holder.address.replace('.', '-')}-{role.rpartition(' ')[2].lower()}"
+    found = azure.blueprint.resources.get(address)
+    return (
+        found
+        if isinstance(found, Grant)
+        else azure.blueprint.add(Grant(azure, address, scope, role).give_to(holder))
+    )
+
+
+def once_granted(grants: Iterable[Grant], attempt: Callable[[], T], work: Work | None = None) -> T:
+    """Retries a denial, but only while one of these grants is new enough to be still on its way."""
+    deadline = max((grant.settles_at for grant in grants), default=0)
+
+    def may_be_early(failure: Failure, _: int) -> bool:
+        denied = (isinstance(failure, ServiceError) and failure.status == 403) or DENIED.search(str(failure))
+        if denied and work:
+            work.status("waiting for a new role assignment to take effect")
+        return bool(denied) and time.time() < deadline
+
+    return waiting.retry(attempt, may_be_early)
+
+
+def identity_holder(azure: Deployment, address: str, at: str) -> ArmResource | None:
+    holder = azure.blueprint.find(address, ArmResource, "an object id or a resource's address", at)
+    if holder and "principal_id" not in holder.attributes:
+        azure.blueprint.report(
+            at, f"a {holder.kind.label} has no identity", "Name a cluster, or give an object id."
+        )
+        return None
+    return holder
+
+
+def add_roles(azure: Deployment, entries: dict[str, RoleEntry]) -> None:
+    for key, entry in entries.items():
+        address = f"roles.{key}"
+        scope: ArmResource | str | None = entry.scope
+        if not re.fullmatch(rf"/subscriptions/{GUID}(/[^/]+)*/?", entry.scope):
+            scope = azure.blueprint.find(
+                entry.scope, ArmResource, "an ARM id or an address", f"{address}.scope"
+            )
+        # `${kusto.main.principal_id}` means the same as `kusto.main`.
+        principal = next(references(entry.principal), entry.principal).removesuffix(".principal_id")
+        by_id = re.fullmatch(GUID, entry.principal) or principal.startswith(("secret.", "keyvault."))
+        holder = None if by_id else identity_holder(azure, principal, f"{address}.principal")
+        if scope:
+            grant = azure.blueprint.add(Grant(azure, address, scope, entry.role))
+            grant.principal, grant.principal_type = entry.principal, entry.principal_type
+            grant.uses.update(references(entry.principal))
+            if holder:
+                grant.give_to(holder)

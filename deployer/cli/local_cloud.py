@@ -1,0 +1,33 @@
+"""The one place that starts the local cloud."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from deployer.cli.options import Exit
+from deployer.engine.failure import Failure
+
+
+@contextlib.contextmanager
+def running(
+    folder: Path | None, port: int = 0, timing: Literal["instant", "recorded"] = "instant"
+) -> Iterator[str]:
+    from deployer.local.server import LocalCloud, LocalCloudError
+
+    try:
+        with LocalCloud(folder, port, timing) as cloud:
+            yield cloud.url
+    except LocalCloudError as error:
+        raise Failure(str(error)) from None
+
+
+def serve(port: int, timing: Literal["instant", "recorded"]) -> Exit:
+    with running(None, port, timing) as url, contextlib.suppress(KeyboardInterrupt):
+        print(json.dumps({"url": url}), flush=True)
+        never = threading.Event()
+        while not never.wait(1):  # Windows does not interrupt a wait without a timeout
+            pass
+    return Exit.DONE

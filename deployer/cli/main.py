@@ -1,0 +1,229 @@
+"""The commands and their options. Everything else loads late, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from deployer.cli.options import Exit, Options, exits_cleanly
+
+app = typer.Typer(
+    help="Stand up a real-time data platform on Azure from one short file, and keep it that way.",
+    epilog="Exit codes: 0 done, 1 failed, 2 bad input, 3 changes pending, 4 refused by a guard.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+local_app = typer.Typer(help="The local cloud.", no_args_is_help=True, rich_markup_mode=None)
+
+SpecPath = Annotated[Path, typer.Argument(metavar="PATH", help="A spec file or its folder.")]
+Env = Annotated[str, typer.Option("--env", metavar="NAME", help="The environment.")]
+Vars = Annotated[list[str] | None, typer.Option("--var", metavar="KEY=VALUE", help="Set a variable.")]
+Local = Annotated[
+    bool, typer.Option("--local", help="Use the local cloud, kept in .deploy/ beside the spec.")
+]
+LocalUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Use the one that `deploy local serve` runs.")
+]
+Format = Annotated[Literal["text", "json"], typer.Option("--format", help="The form of the results.")]
+Prune = Annotated[bool, typer.Option("--prune", help="Also remove what is undeclared inside what is ours.")]
+Adopt = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ADDRESS", help="Take over what is already there. * matches anything."),
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Do everything but ask and write.")]
+HERE = Path()
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("realtime-deployer"))
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+@exits_cleanly
+def init(
+    template: Annotated[
+        str | None, typer.Argument(metavar="[TEMPLATE]", help="Leave it out to list them.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="By default, the template's name.")
+    ] = None,
+) -> Exit:
+    """Write a project from a template."""
+    from deployer.cli import templates
+
+    return templates.init(template, folder)
+
+
+@app.command()
+@exits_cleanly
+def validate(
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Annotated[bool, typer.Option("--local", hidden=True)] = False,
+    local_url: Annotated[str | None, typer.Option(hidden=True)] = None,
+    form: Format = "text",
+) -> Exit:
+    """Make every check that needs no cloud."""
+    from deployer.cli import lifecycle
+
+    return lifecycle.validate(Options(path, env, var, local, local_url, form))
+
+
+@app.command()
+@exits_cleanly
+def plan(
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Local = False,
+    local_url: LocalUrl = None,
+    form: Format = "text",
+    exit_code: Annotated[bool, typer.Option("--exit-code", help="Exit 3 on changes, 1 on unknowns.")] = False,
+    prune: Prune = False,
+    adopt: Adopt = None,
+) -> Exit:
+    """Show what `up` would change. It writes nothing."""
+    from deployer.cli import lifecycle
+
+    return lifecycle.plan(Options(path, env, var, local, local_url, form), exit_code, prune, adopt or [])
+
+
+@app.command()
+@exits_cleanly
+def up(
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Local = False,
+    local_url: LocalUrl = None,
+    form: Format = "text",
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Do not ask. This is no consent to lose data.")
+    ] = False,
+    dry_run: DryRun = False,
+    allow_data_loss: Annotated[
+        list[str] | None, typer.Option(metavar="ADDRESS", help="Accept the loss of this object's data.")
+    ] = None,
+    prune: Prune = False,
+    adopt: Adopt = None,
+) -> Exit:
+    """Show the plan, ask, and apply it."""
+    from deployer.cli import lifecycle
+
+    options = Options(path, env, var, local, local_url, form)
+    return lifecycle.up(options, yes, dry_run, allow_data_loss or [], prune, adopt or [])
+
+
+@app.command()
+@exits_cleanly
+def down(
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Local = False,
+    local_url: LocalUrl = None,
+    form: Format = "text",
+    confirm: Annotated[
+        str | None, typer.Option(metavar="ENV", help="The environment's name, as consent.")
+    ] = None,
+    dry_run: DryRun = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Also delete databases that hold undeclared KQL objects.")
+    ] = False,
+) -> Exit:
+    """Delete everything that is ours, with its data."""
+    from deployer.cli import lifecycle
+
+    return lifecycle.down(Options(path, env, var, local, local_url, form), confirm, dry_run, prune)
+
+
+@app.command()
+@exits_cleanly
+def outputs(
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Local = False,
+    local_url: LocalUrl = None,
+    form: Format = "text",
+    show_secrets: Annotated[bool, typer.Option("--show-secrets", help="Print secret outputs too.")] = False,
+) -> Exit:
+    """Print the spec's outputs, such as endpoints and ids."""
+    from deployer.cli import operate
+
+    return operate.outputs(Options(path, env, var, local, local_url, form), show_secrets)
+
+
+@app.command()
+@exits_cleanly
+def run(
+    task: Annotated[str, typer.Argument(metavar="TASK", help="A key below `tasks:`.")],
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Local = False,
+    local_url: LocalUrl = None,
+    form: Format = "text",
+) -> Exit:
+    """Run one of the spec's tasks, such as sending events."""
+    from deployer.cli import operate
+
+    return operate.run(Options(path, env, var, local, local_url, form), task)
+
+
+@app.command()
+@exits_cleanly
+def check(
+    path: SpecPath = HERE,
+    env: Env = "dev",
+    var: Vars = None,
+    local: Local = False,
+    local_url: LocalUrl = None,
+    form: Format = "text",
+) -> Exit:
+    """Run the spec's checks, to prove that data flows."""
+    from deployer.cli import operate
+
+    return operate.check(Options(path, env, var, local, local_url, form))
+
+
+@app.command()
+def schema() -> None:
+    """Print the spec's JSON Schema, for editors."""
+    from deployer.cli import templates
+
+    print(templates.schema_text(), end="")
+
+
+@local_app.command()
+@exits_cleanly
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any that is free.")] = 0,
+    timing: Annotated[
+        Literal["instant", "recorded"], typer.Option(help="Whether things take as long as they do on Azure.")
+    ] = "instant",
+) -> Exit:
+    """Run an empty local cloud for other commands and clients, until Ctrl-C."""
+    from deployer.cli import local_cloud
+
+    return local_cloud.serve(port, timing)
+
+
+app.add_typer(local_app, name="local")

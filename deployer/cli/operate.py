@@ -1,0 +1,83 @@
+"""outputs, run and check."""
+
+import json
+from collections import Counter
+
+from deployer.cli.options import Exit, Options
+from deployer.cli.session import connected, load
+from deployer.engine.graph import for_each
+from deployer.engine.values import HIDDEN, references
+from deployer.operate.checks import Check, Result
+from deployer.problems import BadInput, Problem, suggest
+
+COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
+
+
+def outputs(options: Options, show_secrets: bool) -> Exit:
+    project = load(options)
+    blueprint, values = project.blueprint, project.blueprint.values
+    wanted = {
+        key: text for key, text in project.outputs.items() if show_secrets or not values.holds_secret(text)
+    }
+    addresses = set()
+    for name in references(wanted):
+        address, _, attribute = name.rpartition(".")
+        if address in blueprint.resources:
+            blueprint.resources[address].asked_for.add(attribute)
+            addresses.add(address)
+    with connected(project, options) as terminal:
+        for_each(sorted(addresses), blueprint.observe)
+        found = dict.fromkeys(project.outputs, HIDDEN) | values.require(wanted)
+    # Printed as they are: the secrets among them were asked for.
+    if options.format == "json":
+        print(json.dumps(found, indent=2))
+    elif found:
+        print("\n".join(f"{key:<{max(map(len, found))}}  {value}" for key, value in found.items()))
+    else:
+        terminal.result(["The spec has no `outputs`."], aside=True)
+    return Exit.DONE
+
+
+def run(options: Options, task: str) -> Exit:
+    project = load(options)
+    if task not in project.tasks:
+        raise BadInput(
+            Problem(
+                project.blueprint.place("tasks"), f"there is no task '{task}'", suggest(task, project.tasks)
+            )
+        )
+    with connected(project, options) as terminal:
+        result = project.tasks[task].run()
+    if options.format == "json":
+        terminal.json({"format": 1, "task": task, "result": result})
+    else:
+        terminal.result([result])
+    return Exit.DONE
+
+
+def check(options: Options) -> Exit:
+    project = load(options)
+    if not project.checks:
+        raise BadInput(
+            Problem(project.blueprint.place("checks"), "the spec has no checks", "Add some below `checks:`.")
+        )
+    by_check: dict[Check, Result] = {}
+    with connected(project, options) as terminal:
+
+        def run_one(one: Check) -> None:
+            def waiting(result: Result) -> None:
+                terminal.result([f"waiting  {one.name}: {result.detail}"], aside=True)
+
+            by_check[one] = one.run(waiting)
+
+        for_each(project.checks, run_one)
+    results = [by_check[one] for one in project.checks]
+    counts: Counter[str] = Counter(result.status for result in results)
+    if options.format == "json":
+        checks = [{"name": r.name, "status": r.status, "detail": r.detail} for r in results]
+        terminal.json({"format": 1, "checks": checks})
+    else:
+        terminal.result((f"{r.status:<8} {r.name}: {r.detail}", COLOURS[r.status]) for r in results)
+        terminal.result(["", f"Checks: {', '.join(f'{counts[s]} {s}' for s in COLOURS if s in counts)}."])
+    proven = counts["passed"] and not counts["failed"] and not any(result.blocked for result in results)
+    return Exit.DONE if proven else Exit.FAILED

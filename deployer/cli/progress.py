@@ -1,0 +1,123 @@
+"""Progress while a plan is applied: live on a terminal, plain lines anywhere else."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from deployer.cli.render_text import clock
+from deployer.cli.terminal import Terminal
+from deployer.engine.resource import Step
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+
+WORTH_ANNOUNCING = 10  # seconds
+HEARTBEAT = 60
+MOST_ROWS = 12
+
+
+class _Lines:
+    def __init__(self, terminal: Terminal, total: int) -> None:
+        self._terminal = terminal
+        self._total = total
+        self._finished = 0
+        self._started = time.monotonic()
+        self._running: dict[Step, float] = {}
+        self._status: dict[Step, str] = {}
+        self._lock = threading.Lock()
+
+    def started(self, step: Step) -> None:
+        self._running[step] = time.monotonic()
+        if step.seconds >= WORTH_ANNOUNCING:
+            self._announce("started", f"{_label(step)}, usually {clock(step.seconds)}")
+
+    def status(self, step: Step, text: str) -> None:
+        self._status[step] = text
+
+    def finished(self, step: Step, ok: bool) -> None:
+        took = time.monotonic() - self._running.pop(step)
+        with self._lock:
+            self._finished += len(step.changes)
+        self._say("done" if ok else "FAILED", _label(step) + (f" ({clock(took)})" if took >= 1 else ""))
+
+    def heartbeat(self) -> None:
+        for step, timing, status in self._rows():
+            self._say("waiting", ", ".join(filter(None, (_label(step), timing, status))))
+
+    def _rows(self) -> Iterator[tuple[Step, str, str]]:
+        """What is running, longest first."""
+        for step, since in sorted(self._running.copy().items(), key=lambda item: -item[0].seconds):
+            yield (
+                step,
+                f"{clock(time.monotonic() - since)} of about {clock(step.seconds)}",
+                self._status.get(step, ""),
+            )
+
+    def _announce(self, state: str, text: str) -> None:
+        self._say(state, text)
+
+    def _say(self, state: str, text: str) -> None:
+        self._terminal.result([f"{clock(time.monotonic() - self._started):>6} {state:<7} {text}"], aside=True)
+
+
+class _Live(_Lines):
+    console: "Console"
+
+    def _announce(self, state: str, text: str) -> None:
+        """The table shows it."""
+
+    def _say(self, state: str, text: str) -> None:
+        from rich.text import Text
+
+        line = Text.assemble(
+            (f"{state:<7}", "green" if state == "done" else "red"), self._terminal.clean(text)
+        )
+        self.console.print(line, soft_wrap=True)
+
+    def table(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.text import Text
+
+        lines = [Text("")]
+        for step, timing, status in list(self._rows())[:MOST_ROWS]:
+            lines.append(Text.assemble((f"{timing:>22}  ", "cyan"), self._terminal.clean(_label(step))))
+            lines += [Text(f"{'':24}{self._terminal.clean(status)}", "dim")] if status else []
+        for line in lines:
+            line.truncate(self.console.width, overflow="ellipsis")
+        elapsed = clock(time.monotonic() - self._started)
+        return Group(*lines, Text(f"{self._finished} of {self._total} changes, {elapsed} so far", "bold"))
+
+
+def _label(step: Step) -> str:
+    first, others = step.changes[0], len(step.changes) - 1
+    return f"{first.action} {first.address}" + (f" and {others} more" if others else "")
+
+
+@contextmanager
+def progress_display(terminal: Terminal, total: int) -> Iterator[_Lines]:
+    terminal.result([""], aside=True)
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.live import Live
+
+        live = _Live(terminal, total)
+        live.console = Console(stderr=True)
+        with Live(console=live.console, get_renderable=live.table, transient=True, redirect_stdout=False):
+            yield live
+        return
+
+    lines = _Lines(terminal, total)
+    ended = threading.Event()
+
+    def beat() -> None:
+        while not ended.wait(HEARTBEAT):
+            lines.heartbeat()
+
+    threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield lines
+    finally:
+        ended.set()

@@ -1,0 +1,162 @@
+"""A spec file, read whole: every section, and the resources, tasks and checks that it describes."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from deployer.azure import eventhubs, kusto_wiring, monitor, roles, storage
+from deployer.azure.deployment import NO_SUBSCRIPTION, AzureSettings, Deployment
+from deployer.azure.entry import GUID
+from deployer.azure.kusto import Cluster
+from deployer.azure.kusto_entries import ClusterEntry
+from deployer.azure.survey import Survey
+from deployer.azure.vault import add_vaults
+from deployer.cloud.http import Cloud
+from deployer.operate.checks import Check, CheckEntry, make_checks
+from deployer.operate.tasks import SendEvents, TaskEntry, make_tasks
+from deployer.problems import BadInput, Place, Problem
+from deployer.spec.blueprint import Blueprint, Identity
+from deployer.spec.document import read_document
+from deployer.spec.interpolation import Interpolation
+from deployer.spec.types import Entries, Model, matching
+from deployer.spec.validation import validate
+
+SPEC_FILES = ("deploy.yaml", "deploy.yml")
+WORD = "[A-Za-z0-9][A-Za-z0-9_-]{0,39}"
+Word = Annotated[str, matching(WORD, "a valid name", "Use up to 40 letters, digits, _ and -.")]
+
+# In an order in which each finds the resources that it names by address.
+SERVICES: dict[str, Any] = {
+    "log_analytics": monitor.add_workspaces,
+    "eventhubs": eventhubs.add_namespaces,
+    "storage": storage.add_accounts,
+    "kusto": kusto_wiring.add_clusters,
+    "roles": roles.add_roles,
+}
+TOP_LEVEL_KINDS = (monitor.Workspace.kind, eventhubs.Namespace.kind, storage.Account.kind, Cluster.kind)
+
+
+class Environment(Model):
+    protected: bool = False
+    """Makes `down` refuse."""
+    variables: Entries[Any] = Field(default_factory=dict)
+    """Values that differ from those at the top."""
+
+
+class Spec(Model):
+    name: Word
+    """With `id` and the environment, it says which deployment this is."""
+    id: Word | None = None
+    """Keeps two teams' copies of one template apart. `deploy init` writes a random one."""
+    variables: Entries[Any] = Field(default_factory=dict)
+    """Values for `${var.NAME}`."""
+    environments: dict[str, Environment] | None = None
+    """The environments that `--env` may name. Keys may be globs, such as pr-*."""
+    azure: AzureSettings = Field(default_factory=AzureSettings)
+    log_analytics: Entries[monitor.WorkspaceEntry] = Field(default_factory=dict)
+    eventhubs: Entries[eventhubs.NamespaceEntry] = Field(default_factory=dict)
+    storage: Entries[storage.AccountEntry] = Field(default_factory=dict)
+    kusto: Entries[ClusterEntry] = Field(default_factory=dict)
+    roles: Entries[roles.RoleEntry] = Field(default_factory=dict)
+    tasks: Entries[TaskEntry] = Field(default_factory=dict)
+    """For `deploy run`."""
+    checks: Entries[CheckEntry] = Field(default_factory=dict)
+    """For `deploy check`."""
+    outputs: Entries[str] = Field(default_factory=dict)
+    """For `deploy outputs`."""
+
+
+@dataclass(frozen=True)
+class Project:
+    blueprint: Blueprint
+    cloud: Cloud  # not yet connected
+    protected: bool
+    tasks: dict[str, SendEvents]
+    checks: list[Check]
+    outputs: dict[str, str]
+    unset_secrets: list[Problem]
+
+
+def load_project(path: Path, environment: str, variables: Mapping[str, str], *, offline: bool) -> Project:
+    """Raises BadInput with every problem that can be found without a cloud.
+
+    `offline` is for commands that will not reach Azure, and so need no subscription.
+    """
+    if not re.fullmatch(WORD, environment):
+        hint = "Use up to 40 letters, digits, _ and -."
+        raise BadInput(Problem(Place("--env"), f"'{environment}' is not a valid environment", hint))
+    environment = environment.lower()
+    environ = {**os.environ}
+    if offline and not environ.get("AZURE_SUBSCRIPTION_ID"):
+        environ["AZURE_SUBSCRIPTION_ID"] = NO_SUBSCRIPTION
+
+    document = read_document(_spec_file(path))
+    interpolation = Interpolation(document, ("azure", *SERVICES), environment, variables, environ)
+    broken: set[str] = set()
+    data = interpolation.spec()
+    spec = validate(Spec, data, document, broken) or validate(
+        Spec, {**data, "name": "unnamed"}, document, broken
+    )
+    assert spec
+    blueprint = Blueprint(document, interpolation, Identity(spec.name, spec.id or "", environment), broken)
+
+    subscription = environ.get("AZURE_SUBSCRIPTION_ID")
+    if subscription and not spec.azure.subscription and not re.fullmatch(GUID, subscription):
+        blueprint.report(
+            Place("AZURE_SUBSCRIPTION_ID"), "this is not a subscription's id", "`az account show` prints it."
+        )
+    cloud = Cloud()
+    azure = Deployment(blueprint, cloud, spec.azure, subscription)
+    if "azure" in spec.model_fields_set:
+        azure.use_group()
+    for section, add in SERVICES.items():
+        add(azure, getattr(spec, section))
+    if azure.resources:
+        blueprint.add(Survey(azure, TOP_LEVEL_KINDS))
+    add_vaults(blueprint, cloud)
+    tasks, checks = make_tasks(blueprint, spec.tasks), make_checks(blueprint, spec.checks)
+    blueprint.link()
+    if document.problems:
+        raise BadInput(*document.problems)
+
+    settings = (spec.environments or {}).get(interpolation.environment_key or "", Environment())
+    return Project(
+        blueprint, cloud, settings.protected, tasks, checks, spec.outputs, _read_secrets(blueprint)
+    )
+
+
+def _spec_file(path: Path) -> Path:
+    found = [path / name for name in SPEC_FILES if (path / name).is_file()] if path.is_dir() else [path]
+    if len(found) > 1:
+        raise BadInput(
+            Problem(Place(str(path)), "there is both a deploy.yaml and a deploy.yml", "Name the one to use.")
+        )
+    if not found or not found[0].exists():
+        hint = "Name a spec or its folder, or write a project with `deploy init`."
+        raise BadInput(
+            Problem(
+                Place(str(path / SPEC_FILES[0] if path.is_dir() else path)), "there is no such file", hint
+            )
+        )
+    return found[0]
+
+
+def _read_secrets(blueprint: Blueprint) -> list[Problem]:
+    """Returns a problem for each that a resource uses and that is not set."""
+    used = {name for resource in blueprint.resources.values() for name in resource.uses}
+    unset = []
+    for name, place in blueprint.uses:
+        if name.startswith("secret."):
+            variable = name.removeprefix("secret.")
+            if os.environ.get(variable):
+                blueprint.values.publish_secret(name, os.environ[variable])
+            elif name in used:
+                unset.append(
+                    Problem(place, f"the secret {variable} is not set", "Set that environment variable.")
+                )
+    return unset

@@ -1,0 +1,164 @@
+"""Where each service turns its part of the spec into resources."""
+
+import base64
+import glob
+import hashlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from deployer.engine.graph import cycles
+from deployer.engine.resource import Resource
+from deployer.engine.values import MARKS
+from deployer.problems import BadInput, Place, Problem, read_source, suggest
+from deployer.spec.document import Document
+from deployer.spec.interpolation import Interpolation
+
+R = TypeVar("R", bound=Resource)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Which deployment this is. Its spellings are stored in the cloud: they must never change."""
+
+    name: str
+    id: str
+    environment: str
+
+    @property
+    def owner(self) -> str:
+        return "/".join(filter(None, (self.name, self.id, self.environment))).lower()
+
+    def digest(self, *parts: str, length: int) -> str:
+        hashed = hashlib.sha256("\n".join((self.owner, *parts)).lower().encode()).digest()
+        return base64.b32encode(hashed).decode().lower()[:length]
+
+
+class Blueprint:
+    def __init__(
+        self, document: Document, interpolation: Interpolation, identity: Identity, broken: set[str]
+    ):
+        self.identity = identity
+        self.values = interpolation.values
+        self.uses = interpolation.uses
+        self.folder = document.path.parent
+        self.resources: dict[str, Resource] = {}
+        self.place = document.place
+        self._document = document
+        self._interpolation = interpolation
+        self._broken = broken
+        self._public: list[tuple[Any, str, str]] = []
+
+    def add(self, resource: R) -> R:
+        if resource.address in self.resources:
+            self.report(resource.address, f"{resource.address} is declared twice", "Give one another key.")
+        self.resources[resource.address] = resource
+        return resource
+
+    def report(self, at: str | Place, message: str, hint: str = "") -> None:
+        """Keeps quiet about what only follows from a problem that is already reported."""
+        if isinstance(at, Place):
+            self._document.problems.append(Problem(at, message, hint))
+        elif not self.is_broken(at):
+            self._document.report(at, message, hint)
+
+    def is_broken(self, address: str) -> bool:
+        return _within(address, self._broken)
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        try:
+            yield
+        except BadInput as bad:
+            self._document.problems += bad.problems
+
+    def find(self, address: str, kind: type[R], what: str, at: str) -> R | None:
+        """The resource that the key at `at` names, or None and a problem."""
+        found = self.resources.get(address)
+        if isinstance(found, kind):
+            return found
+        candidates = [key for key, resource in self.resources.items() if isinstance(resource, kind)]
+        self.not_found(address, what, candidates, at)
+        return None
+
+    def not_found(self, address: str, what: str, candidates: Iterable[str], at: str) -> None:
+        self._missing(address, f"'{address}' is not {what}", suggest(address, candidates), self.place(at))
+
+    def observe(self, address: str) -> None:
+        """Publishes the live attributes of a resource, and of those above it."""
+        for other in self.resources.values():
+            if _within(address, [other.address]):
+                other.observe(self.values)
+
+    def forbid_secrets(self, value: Any, at: str, what: str) -> None:
+        """For a value that others will be able to read."""
+        self._public.append((value, at, what))
+
+    def files(self, pattern: str, at: str, suffixes: Collection[str] = ()) -> list[Path]:
+        """What a file, folder or glob names, ordered by path. Hidden files are left out."""
+        path = self.folder / pattern.replace("\\", "/")
+        if path.is_file():
+            return [path]
+        search = (
+            f"{glob.escape(str(path))}/**" if path.is_dir() else f"{glob.escape(str(self.folder))}/{pattern}"
+        )
+        found = [Path(name) for name in glob.glob(search.replace("\\", "/"), recursive=True)]  # noqa: PTH207
+        found = [
+            file for file in found if file.is_file() and (not suffixes or file.suffix.lower() in suffixes)
+        ]
+        if not found:
+            wanted = f"{' or '.join(suffixes)} file" if suffixes else "file"
+            nearby = [entry.name for entry in path.parent.glob("[!.]*")]
+            hint = suggest(path.name, nearby) if nearby and not path.exists() else ""
+            self.report(
+                at, f"'{pattern}' names no {wanted}", f"{hint} Paths start at the spec's folder.".strip()
+            )
+        return sorted(found, key=Path.as_posix)
+
+    def source(self, path: Path) -> str:
+        """A source file's text, with its references as marks."""
+        text = read_source(path)
+        if any(mark in text for mark in MARKS):
+            raise BadInput(Problem(Place(str(path)), "Unicode noncharacters are not allowed", "Remove them."))
+        return self._interpolation.source(text, str(path))
+
+    def link(self) -> None:
+        """Checks every reference, turns it into an edge, and looks for cycles."""
+        for name, place in self.uses:
+            address, _, attribute = name.rpartition(".")
+            if name.startswith("secret."):
+                continue
+            if address not in self.resources:
+                known = [
+                    f"{key}.{a}" for key, resource in self.resources.items() for a in resource.attributes
+                ]
+                self._missing(address, f"${{{name}}} refers to nothing", suggest(name, known), place)
+            elif attribute not in self.resources[address].attributes:
+                hint = suggest(attribute, self.resources[address].attributes)
+                self.report(place, f"{address} has no attribute '{attribute}'", hint)
+        for value, at, what in self._public:
+            if self.values.holds_secret(value):
+                self.report(
+                    at, f"a secret cannot go into {what}", "Anyone who can read the resource would see it."
+                )
+        for resource in self.resources.values():
+            for name in resource.uses:
+                address, _, attribute = name.rpartition(".")
+                if address in self.resources and not (address == resource.address and self.values.get(name)):
+                    resource.needs.add(address)
+                    self.resources[address].asked_for.add(attribute)
+        for cycle in cycles({address: resource.needs for address, resource in self.resources.items()}):
+            message = f"these depend on each other in a cycle: {' -> '.join(cycle)}"
+            self.report(cycle[0], message, "Remove one of the references, or put a plain value in its place.")
+
+    def _missing(self, address: str, message: str, hint: str, place: Place) -> None:
+        if _within(address, self._interpolation.switched_off):
+            message, hint = f"{address} is switched off by its `when`", "Give this the same `when`."
+        if not self.is_broken(address):
+            self.report(place, message, hint)
+
+
+def _within(address: str, parents: Collection[str]) -> bool:
+    return any(f"{address}.".startswith(f"{parent}.") for parent in parents)

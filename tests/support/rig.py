@@ -1,0 +1,147 @@
+"""Runs the real commands against a local cloud, and edits that cloud as someone else would."""
+
+import json
+import textwrap
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from typer.testing import CliRunner
+
+from deployer.azure.arm import Arm
+from deployer.cli.main import app
+from deployer.cloud.http import Cloud
+from deployer.kusto.client import send
+from deployer.local.messages import Response
+from deployer.project import load_project
+
+HEAD = "name: test\nazure: {location: westeurope}\n"
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+    requests: list
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def writes(self):
+        return [f"{request['method']} {request['path']}" for request in self.requests if request["write"]]
+
+
+def invoke(*args):
+    ran = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+    return Result(ran.exit_code, ran.stdout, ran.stderr, [])
+
+
+def actions(plan):
+    return {change["address"]: change["action"] for change in plan["changes"]}
+
+
+def refusal(status, code, message="Made up by a test."):
+    return Response(status, {"error": {"code": code, "message": message}})
+
+
+class Rig:
+    def __init__(self, cloud, folder):
+        self.cloud = cloud
+        self.folder = folder
+        self._client = Cloud()
+        self._client.use_local(cloud.url)
+        self._client.authorization = lambda service, url: "Bearer someone-else"
+        self.arm = Arm(self._client)
+
+    def write(self, name, text):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text), encoding="utf-8")
+
+    def spec(self, text, head=HEAD):
+        self.write("deploy.yaml", head + textwrap.dedent(text))
+
+    def edit(self, old, new, name="deploy.yaml"):
+        text = (self.folder / name).read_text(encoding="utf-8")
+        assert old in text
+        (self.folder / name).write_text(text.replace(old, new), encoding="utf-8")
+
+    def run(self, *args, code=0):
+        """`code=None` accepts any exit code."""
+        seen = len(self.cloud.requests)
+        result = invoke(*args, self.folder, "--local-url", self.cloud.url)
+        result.requests = list(self.cloud.requests)[seen:]
+        assert code is None or result.code == code, result.text
+        assert "fault in deploy" not in result.text.lower(), result.text
+        return result
+
+    def up(self, *args, code=0):
+        return self.run("up", "--yes", *args, code=code)
+
+    def down(self, *args, code=0):
+        return self.run("down", "--confirm", "dev", *args, code=code)
+
+    def plan(self, *args, code=0):
+        result = self.run("plan", "--format", "json", *args, code=code)
+        assert result.writes == []
+        return result.json
+
+    def assert_settled(self, *args):
+        plan = self.plan(*args)
+        assert (plan["changes"], plan["unknown"]) == ([], [])
+
+    def resources(self, environment="dev"):
+        return load_project(self.folder, environment, {}, offline=True).blueprint.resources
+
+    def live(self, address):
+        resource = self.resources()[address]
+        return self.arm.get(resource.id, resource.kind.version)
+
+    def send(self, method, address, body=None, below=""):
+        """A write to a declared resource, or to a path below it."""
+        resource = self.resources()[address]
+        self.arm.write(method, resource.id + below, resource.kind.version, body)
+
+    def kusto(self, database, text):
+        """`database` is an address."""
+        resource = self.resources()[database]
+        uri = f"{self.cloud.url}/kusto/{resource.parent.name}"
+        return send(self._client, uri, resource.name, text, writes=True, repeatable=False)
+
+    def count(self, database, table):
+        return self.kusto(database, f"{table} | count")[0]["Count"]
+
+    @contextmanager
+    def intercepting(self, hook):
+        self.cloud.intercept = hook
+        try:
+            yield
+        finally:
+            self.cloud.intercept = None
+
+    def failing(self, matches, response, times=10**6):
+        """Answers the first `times` requests that match with `response`."""
+        left = iter(range(times))
+        return self.intercepting(
+            lambda request, serve: response if matches(request) and next(left, None) is not None else serve()
+        )
+
+    def killed_after(self, writes):
+        """The last of so many writes takes effect unanswered, and nothing more gets through."""
+        served = []
+
+        def hook(request, serve):
+            if len(served) >= writes:
+                return refusal(418, "Killed")
+            if request.write:
+                served.append(request)
+            response = serve()
+            return refusal(418, "Killed") if len(served) >= writes else response
+
+        return self.intercepting(hook)
