@@ -44,6 +44,9 @@ class Credential:
     def get_token(self, *scopes, **options):
         return AccessToken(self.token, int(time.time()) + 3600)
 
+    def close(self):
+        pass
+
 
 class PlainHttp(requests.adapters.HTTPAdapter):
     """The blob client sends a token only to https."""
