@@ -40,5 +40,8 @@ class Host(Protocol):
     def now(self) -> datetime:
         """The time in UTC, with its time zone."""
 
+    def new_id(self) -> str:
+        """A fresh GUID. Given the same ids and times, a cluster that is sent the same calls ends the same."""
+
     def seconds_for(self, work: SlowWork) -> float:
         """How long an `async` command stays in progress."""
