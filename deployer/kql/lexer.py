@@ -15,7 +15,7 @@ _TOKEN = re.compile(
       (?P<string>[hH]?(?:{_STRING}))
     | (?P<broken>[hH]?(?:{_UNCLOSED}))
     | (?P<number>[0-9]+(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?\w*)
-    | (?P<word>[\w$]+)
+    | (?P<word>(?:[\w$]++|\ufdd0[^\ufdd1\n]*\ufdd1)++)  # the mark of a reference counts as a letter
     | (?P<comment>//.*)
     | (?P<symbol><\||[=!<>]=|[=!]~|=>|<>|\.\.|.)
     )""",
@@ -33,6 +33,9 @@ _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
 _VERB = re.compile(
     r"\.\s*(?:add|alter|append|clear|create|delete|disable|drop|enable|execute|ingest|rename|set|show)[\s-]"
 )
+# Inline rows are not KQL: quotes, brackets and `//` mean nothing in them.
+_INLINE_ROWS = re.compile(r"\.ingest\s+inline\s[^|]{0,4000}?(?:<\|(?:\s*\n(?!\s*\.[a-z]))?|\[(?!['\"]))")
+_END_OF_ROWS = re.compile(r"(?:\n[^\S\n]*//.*)*+(?:\n[^\S\n]*(?:\n|\.[a-z])|\Z)")
 _CONTINUES = re.compile(r"[|{(]|<\||```|with\b")
 _SCRIPT = re.compile(r"\.\s*execute\b")
 
@@ -98,6 +101,12 @@ def closing_brace(text: str, opening: int) -> int | None:
     return None
 
 
+def inline_rows(text: str, start: int = 0) -> int | None:
+    """Where the rows begin, if an `.ingest inline` command is at `start`."""
+    head = _INLINE_ROWS.match(text, start)
+    return head.end() if head else None
+
+
 def split_script(text: str, *, as_server: bool = False) -> list[Statement]:
     """Cuts a script into statements.
 
@@ -123,11 +132,14 @@ def split_script(text: str, *, as_server: bool = False) -> list[Statement]:
             piped = previous.endswith("<|") and not _SCRIPT.match(text, spans[-1][0])
             cut = not piped and (as_server or depth <= 0 or bool(_VERB.match(text, start)))
         else:
-            unfinished = depth > 0 or previous.endswith(("|", ",", "=", ";"))
+            in_query = previous.endswith(";") and not _ends_command(text, spans[-1])
+            unfinished = depth > 0 or in_query or previous.endswith(("|", ",", "="))
             cut = after_blank and not (as_server or unfinished or _CONTINUES.match(text, start))
         if cut:
             spans.append([start, start])
             depth = 0
+            if (rows := inline_rows(text, start)) and (last := _END_OF_ROWS.search(text, rows)):
+                position, code = last.start(), ""
         if code:
             depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
         spans[-1][1] = start + len(code) if code else position
@@ -137,3 +149,8 @@ def split_script(text: str, *, as_server: bool = False) -> list[Statement]:
         line, counted = line + text.count("\n", counted, start), start
         statements.append(Statement(text[start:end], line))
     return statements
+
+
+def _ends_command(text: str, span: list[int]) -> bool:
+    """Whether a semicolon is the end of a command, and not of a `let` in a query."""
+    return text[span[0]] == "." and text.find("<|", *span) < 0

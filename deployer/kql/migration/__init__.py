@@ -1,0 +1,1 @@
+"""From a declared and a live schema to ordered operations."""

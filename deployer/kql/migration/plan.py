@@ -1,0 +1,74 @@
+"""The migration from a live schema to a declared one."""
+
+from deployer.engine.plan import FieldChange
+from deployer.engine.values import MARKS, references
+from deployer.kql import commands
+from deployer.kql.code import masked
+from deployer.kql.migration import (
+    definitions,
+    parts,
+    policies,
+    removal,
+    renames,
+    rows,
+    tables,
+    updates,
+    views,
+)
+from deployer.kql.migration.operations import ClearCache, Migration, Operation, Setting
+from deployer.kql.migration.ordering import ordered
+from deployer.kql.migration.state import REMOVAL, Diff
+from deployer.kql.schema import Schema, Table
+
+
+def migrate(declared: Schema, live: Schema, setting: Setting) -> Migration:
+    """Applies the pending renames to `live`, and leaves `declared` as it is."""
+    diff = Diff(declared, live, setting)
+    renames.rename_entities(diff)
+    removal.choose(diff)
+    policies.compare_database(diff)
+    parts.compare(diff, declared.database, live.database)
+    for table in declared.all(Table):
+        tables.compare(diff, table)
+    definitions.compare(diff)
+    views.compare(diff)
+    updates.compare(diff)
+    rows.compare(diff)
+    removal.remove(diff)
+
+    migration = diff.result
+    migration.operations, migration.removals = ordered(diff), diff.nodes[REMOVAL]
+    _clear_streaming_cache(diff)
+    for operation in migration.operations + migration.removals:
+        _show(operation)
+    return migration
+
+
+def _clear_streaming_cache(diff: Diff) -> None:
+    streamed = [name for name in diff.streamed if policies.streams(diff, name)]
+    operations = diff.result.operations
+    if streamed and operations:
+        # As soon as the schema is whole: a backfill may take hours.
+        last = max(
+            (n for n, operation in enumerate(operations) if _is_about_table(diff, operation)), default=0
+        )
+        command = commands.clear_streaming_cache(streamed)
+        operations.insert(
+            last + 1, ClearCache(command, operations[last].changes[-1:], operations[last].place)
+        )
+
+
+def _is_about_table(diff: Diff, operation: Operation) -> bool:
+    change = operation.changes[-1]
+    kinds = (f"{diff.setting.address}.tables.", f"{diff.setting.address}.functions.")
+    return change.action != "run" and change.address.startswith(kinds)
+
+
+def _show(operation: Operation) -> None:
+    change = operation.changes[-1]
+    if operation.command:
+        change.commands.append(masked(operation.command))
+    if MARKS[0] in operation.command:
+        listed = {field.after_ref for field in change.fields}
+        unknown = dict.fromkeys(name for name in references(operation.command) if name not in listed)
+        change.fields += [FieldChange("definition", after_ref=name) for name in unknown]

@@ -1,0 +1,1 @@
+"""Reads management commands, each straight into the schema that it changes."""

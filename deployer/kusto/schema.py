@@ -1,0 +1,219 @@
+"""A database's schema as one resource, on Data Explorer or an Eventhouse."""
+
+import contextlib
+from collections import defaultdict
+from functools import partial
+from itertools import count
+
+from deployer.engine.plan import Remark
+from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.values import MARKS, Values
+from deployer.kql.fold import Folded, Unreadable, fold
+from deployer.kql.migration.operations import (
+    AddRows,
+    Backfill,
+    Migration,
+    Operation,
+    Past,
+    Setting,
+    changes_of,
+)
+from deployer.kql.migration.plan import migrate
+from deployer.kql.migration.rows import ledger_key
+from deployer.kql.policies import allows
+from deployer.kql.schema import Ref, Schema, Table
+from deployer.kql.source import Source
+from deployer.kusto import schema_reader
+from deployer.kusto.client import KustoError
+from deployer.kusto.database import Database
+from deployer.kusto.ledger import LEDGER
+from deployer.kusto.schema_checks import ViolationCheck, ask_schemas
+from deployer.kusto.schema_writer import Stopped, Writer
+from deployer.problems import BadInput, Place, Problem
+
+
+class SchemaResource(Resource):
+    def __init__(self, database: Database, place: Place, sources: list[Source], *, values: Values) -> None:
+        """Raises BadInput with every problem in the scripts."""
+        super().__init__(f"{database.address}.schema", place)
+        self._database = database
+        self._sources = sources
+        self._folded = fold(sources, database.name, values)
+        self._usages: set[str] = set()
+        self.live_tables: set[str] = set()
+        self.strangers: list[str] = []
+        declared = self._folded.schema
+        ledger = Ref(Table.kind, LEDGER)
+        if claim := declared.dropped.get(ledger) or (
+            ledger in declared.entities and declared.entities[ledger].place
+        ):
+            raise BadInput(
+                Problem(claim, f"the table {LEDGER} is deploy's own record", "Take it out of the scripts.")
+            )
+
+    def tables(self) -> list[str]:
+        return [table.name for table in self._folded.schema.all(Table)]
+
+    def has_table(self, name: str) -> bool:
+        return self._folded.schema.get(Table, name) is not None
+
+    def mappings(self, table: str) -> dict[str, str]:
+        """The kind of each mapping that ingestion into the table can name, the database's included."""
+        return {name: kind for kind, name in self._mappings(table)}
+
+    def mapping_kinds(self, table: str, name: str) -> set[str]:
+        """One name may serve several kinds."""
+        return {kind for kind, other in self._mappings(table) if other == name}
+
+    def declares_database_policy(self, kind: str) -> bool:
+        return kind in self._folded.schema.database.policies
+
+    def require_identity(self, usage: str) -> None:
+        """The cluster's own identity must be allowed this usage."""
+        self._usages.add(usage)
+
+    def plan(self, run: Run) -> Proposal:
+        database = self._database
+        declared = self._declared(run.values).schema
+        if database.fresh:
+            live = schema_reader.Live(Schema.empty(database.name), [])
+        else:
+            live = schema_reader.read_entities(database)
+        self._survey(declared, live)
+        if run.down:
+            return Proposal()
+        if blind := next((row for row in live.unreadable if _is_declared(row, declared)), None):
+            raise Failure(
+                f"the server describes {self._address_of(blind)} in a way that is not understood: {blind.reason}"
+            )
+        migration = migrate(declared, live.schema, self._setting(run, declared, live.schema))
+        unreadable = list(dict.fromkeys(map(self._address_of, live.unreadable)))
+        notes = [Remark(address, "not understood, and left alone") for address in unreadable]
+        return Proposal(
+            steps=self._steps(run.values, declared, migration),
+            undeclared=migration.undeclared + unreadable,
+            refused=migration.refused,
+            notes=[*self._skipped(), *notes, *migration.notes],
+        )
+
+    def _mappings(self, table: str) -> list[tuple[str, str]]:
+        schema = self._folded.schema
+        owners = [owner for owner in (schema.database, schema.get(Table, table)) if owner]
+        return [
+            key for owner in owners for key, mapping in owner.mappings.items() if mapping.entries is not None
+        ]
+
+    def _declared(self, values: Values) -> Folded:
+        """With the references that have become known since the scripts were first read."""
+        if not any(MARKS[0] in source.text for source in self._sources):
+            return self._folded
+        folded = fold(self._sources, self._database.name, values)
+        # These are told apart by their text, which must not depend on what happens to be known.
+        folded.schema.rows = self._folded.schema.rows
+        return folded
+
+    def _survey(self, declared: Schema, live: schema_reader.Live) -> None:
+        self.live_tables = {table.name for table in live.schema.all(Table)}
+        former = {
+            Ref(kind, old)
+            for kind, r in declared.renames.items()
+            for names in r.former.values()
+            for old in names
+        }
+        ours = {*declared.entities, *declared.dropped, *former}
+        self.strangers = [
+            ref.address(self._database.address) for ref in live.schema.entities if ref not in ours
+        ]
+        self.strangers += dict.fromkeys(
+            self._address_of(row)
+            for row in live.unreadable
+            if row.words.startswith(".create") and not row.part and row.subject not in ours
+        )
+
+    def _address_of(self, row: Unreadable) -> str:
+        if row.subject:
+            return row.subject.address(self._database.address, *row.part)
+        return f"{self._database.address}.other.{'_'.join(row.words.split()[1:])}"
+
+    def _setting(self, run: Run, declared: Schema, live: Schema) -> Setting:
+        database = self._database
+        setting = partial(
+            Setting,
+            database.address,
+            prune=run.prune and bool(self._sources),
+            retention_after=database.retention_after,
+            identity_usages=tuple(sorted(self._usages)),
+        )
+        if database.fresh:
+            return setting()
+        schema_reader.complete(database, live, declared, identities=bool(self._usages))
+        cluster = None
+        if not all(allows(live.database.policy("managed_identity"), usage) for usage in self._usages):
+            with contextlib.suppress(
+                KustoError
+            ):  # without the right to read it, we rely on the database's alone
+                cluster = schema_reader.read_policy(
+                    database.show(".show cluster policy managed_identity"), "managed_identity"
+                )
+        return setting(
+            cluster_identities=cluster,
+            history=self._history() if declared.rows else (),
+            ask=partial(ask_schemas, database),
+        )
+
+    def _history(self) -> tuple[Past, ...]:
+        history = []
+        for number in count():
+            if not (entry := self._database.ledger.entry(ledger_key(number))):
+                break
+            history.append(Past(entry.state, entry.digest))
+        return tuple(history)
+
+    def _skipped(self) -> list[Remark]:
+        lines: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for place, what in self._folded.skipped:
+            lines[place.file, what].append(str(place.line))
+        return [
+            Remark(self.address, f"{file}:{', '.join(found)}: {what}")
+            for (file, what), found in lines.items()
+        ]
+
+    def _steps(self, values: Values, declared: Schema, migration: Migration) -> list[Step]:
+        check = ViolationCheck(self._database, declared, migration)
+
+        def perform(operations: list[Operation], work: Work) -> None:
+            writer = Writer(self._database, values, work, operations)
+            check.begin(work)
+            broken = set()
+            with contextlib.suppress(Stopped):
+                writer.write()
+                broken = check.end(work, writer.done)
+            for change in writer.done:
+                if change not in broken:
+                    work.done(change)
+
+        steps: list[Step] = []
+        for operations in (migration.operations, migration.removals):
+            if operations:
+                slow = sum(isinstance(operation, Backfill | AddRows) for operation in operations)
+                seconds = 2 + len(operations) / 5 + 30 * slow
+                last = operations is migration.removals
+                steps.append(
+                    Step(changes_of(operations), partial(perform, operations), seconds, list(steps), last)
+                )
+        return steps
+
+
+def _is_declared(row: Unreadable, declared: Schema) -> bool:
+    """Whether we would take what the row describes for missing."""
+    if not row.subject:
+        return False
+    entity = declared.database if row.subject.kind == "database" else declared.entities.get(row.subject)
+    match row.part:
+        case ("policies", kind):
+            return bool(entity and kind in entity.policies)
+        case ("mappings", name):
+            return bool(entity and any(name == other for _, other in entity.mappings))
+        case ():
+            return entity is not None and row.words.startswith(".create")
+    return False

@@ -1,0 +1,102 @@
+"""Read-only questions to the server, before and after a migration."""
+
+import re
+from collections.abc import Collection
+
+from deployer.engine.graph import for_each
+from deployer.engine.plan import Change
+from deployer.engine.resource import Work
+from deployer.kql.code import hidden_values, masked, without_secrets
+from deployer.kql.migration.operations import Answer, Migration
+from deployer.kql.quoting import name
+from deployer.kql.scalars import TYPES
+from deployer.kql.schema import SEGMENTS, Export, Ref, Schema, View
+from deployer.kusto.client import NOT_RUN, KustoError
+from deployer.kusto.database import Database
+from deployer.kusto.schema_reader import MOST_READS_AT_ONCE, secrets_in
+
+# Other errors may be due to the way that we ask, and must not stop a run.
+_WRONG_QUERY = re.compile(r"SEM0100|SEM0139|SEM0260|Failed to resolve|Unknown function", re.IGNORECASE)
+_KINDS = {re.sub("[^a-z]", "", kind): kind for kind in SEGMENTS}
+
+Violation = tuple[Ref, str]  # the entity and its property
+
+
+def ask_schemas(database: Database, queries: list[str]) -> list[Answer]:
+    """Runs queries that end in `getschema`."""
+    answers: dict[str, Answer] = {}
+
+    def ask(query: str) -> None:
+        try:
+            rows = database.query(query)
+        except KustoError as error:
+            reason = masked(without_secrets(str(error), hidden_values(query)))
+            if error.code == NOT_RUN:
+                answers[query] = Answer(not_run="the local cloud cannot evaluate this query")
+            else:
+                answers[query] = (
+                    Answer(error=reason) if _WRONG_QUERY.search(reason) else Answer(not_run=reason)
+                )
+        else:
+            answers[query] = Answer(
+                [(row["ColumnName"], TYPES.get(row["ColumnType"], row["ColumnType"])) for row in rows]
+            )
+
+    for_each(set(queries), ask, MOST_READS_AT_ONCE)
+    return [answers[query] for query in queries]
+
+
+class ViolationCheck:
+    """Fails a run on what the server finds broken after it and did not before."""
+
+    def __init__(self, database: Database, declared: Schema, migration: Migration) -> None:
+        self._database = database
+        self._declared = declared
+        self._migration = migration
+        self._known: set[Violation] | None = None
+        self._begun = False
+
+    def begin(self, work: Work) -> None:
+        if self._begun:
+            return
+        self._begun = True
+        if (found := self._read(work)) is not None:
+            new_names = {Ref(ref.kind, old): ref for ref, old in self._migration.renamed.items()}
+            self._known = {(new_names.get(ref, ref), part) for ref, part in found}
+
+    def end(self, work: Work, changes: Collection[Change]) -> set[Change]:
+        """Returns the changes that it failed."""
+        if self._known is None or (found := self._read(work)) is None:
+            return set()
+        by_address = {change.address: change for change in changes}
+        secrets = [secret for entity in self._declared.entities.values() for secret in secrets_in(entity)]
+        failed = set()
+        for (ref, part), reason in found.items():
+            entity = self._declared.entities.get(ref)
+            switched_off = isinstance(entity, View | Export) and not entity.enabled
+            if (ref, part) in self._known or ref in self._migration.removed or switched_off:
+                continue
+            address = ref.address(self._database.address)
+            change = by_address.get(address) or Change(address, "update")
+            where = f"{entity.place}: " if entity else ""
+            broken = f"the {part} of {ref}" if part else ref
+            work.failed(
+                change,
+                f"{where}the commands ran, but the server now finds {broken} broken: {masked(without_secrets(reason, secrets))}",
+            )
+            failed.add(change)
+        return failed
+
+    def _read(self, work: Work) -> dict[Violation, str] | None:
+        try:
+            rows = self._database.show(f".show database {name(self._database.name)} schema violations")
+        except KustoError as error:
+            work.warn(f"The server's check for schema violations was not run: {error}")
+            return None
+        return {
+            (_ref(row["EntityKind"], row["EntityName"]), row["Property"] or ""): row["Reason"] for row in rows
+        }
+
+
+def _ref(kind: str, entity: str) -> Ref:
+    return Ref(_KINDS.get(kind.lower(), kind.lower()), entity)
