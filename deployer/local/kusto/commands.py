@@ -129,17 +129,22 @@ def command(*patterns: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def _matches(node: _Node, reader: Reader, words: tuple[str, ...], name: str) -> list[tuple[Any, ...]]:
+def _matches(
+    node: _Node, reader: Reader, words: tuple[str, ...], name: str, context: str
+) -> list[tuple[Any, ...]]:
     start = reader.consumed
     found: list[tuple[Any, ...]] = [(words, name, start, node.handler)] if node.handler else []
     word = reader.peek()
     if word != "_" and word in node.children:
         reader.keyword()
-        found += _matches(node.children[word], reader, (*words, word), name)
+        found += _matches(node.children[word], reader, (*words, word), name, context)
         reader.seek(start)
-    if "_" in node.children and (word == "[" or (reader.token.kind == "word" and word not in RESERVED)):
+    may_be_name = word == "[" or (reader.token.kind == "word" and not (found and word in RESERVED))
+    if "_" in node.children and may_be_name:
         named = reader.name()
-        found += _matches(node.children["_"], reader, (*words, "_"), named)
+        if words[-1] == "table" and named.lower() == context.lower() and reader.accept("."):
+            named = reader.name()  # it was `Database.Table`
+        found += _matches(node.children["_"], reader, (*words, "_"), named, context)
     return found
 
 
@@ -147,9 +152,7 @@ def dispatch(call: Call) -> Result:
     reader = call.reader
     reader.expect(".")
     start = reader.consumed
-    matches = _matches(_ROOT, reader, (), "")
-    if not matches and reader.peek() in RESERVED:
-        raise reader.expected("a name")
+    matches = _matches(_ROOT, reader, (), "", call.request.context)
     if not matches:
         raise NotRun(f"the command '.{opening(reader.text[start:])}', which it does not know")
     call.words, call.name, position, handler = max(matches, key=lambda match: len(match[0]))

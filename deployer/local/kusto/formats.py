@@ -109,8 +109,10 @@ def _field_reader(properties: dict[str, str], origin: str) -> FieldReader:
         return lambda _, line: line
     if "Ordinal" in properties:
         read = _follow([int(properties["Ordinal"])])
+    elif "Path" not in properties:
+        raise NotRun("a mapping with an entry that has neither a Path nor an Ordinal")
     else:
-        steps = _PATH_STEP.findall(properties.get("Path", "$")[1:])
+        steps = _PATH_STEP.findall(properties["Path"][1:])
         read = _follow(
             [int(index) if index else single or double or bare for single, double, index, bare in steps]
         )

@@ -42,8 +42,8 @@ def _parameter(reader: Reader) -> str:
         return declared
     start = reader.token.start
     if not (default := reader.literal()):
-        raise reader.expected("a literal")
-    if default[0] == "timespan" and default[1]:
+        reader.json()
+    elif default[0] == "timespan" and default[1]:
         return f"{declared}=time({default[1]})"
     return f"{declared}={reader.text[start : reader.consumed]}"
 

@@ -49,8 +49,6 @@ def _entry(fields: dict[str, Any], kind: str) -> dict[str, Any]:
         fault = "has an Ordinal that is not a number"
     elif not properties.get("Path", "$").startswith("$") and kind == "json":
         fault = "has a Path that does not start with $"
-    elif not properties.keys() - {"Path" if kind == "csv" else "Ordinal"}:
-        fault = "does not say where its value comes from"
     if fault:
         raise KustoError(f"Invalid mapping: the entry for '{column}' {fault}.")
     return {"Properties": properties, "column": column, "datatype": datatype}

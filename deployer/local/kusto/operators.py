@@ -62,6 +62,8 @@ class Stage:
     def outputs(self) -> dict[str, Expression]:
         outputs = {}
         for index, (name, text) in enumerate(map(assignment, split(self.arguments, ","))):
+            if not name and Reader(text).peek() == "(":  # may name several columns: `(a, b) = f(x)`
+                raise self.unknown()
             expression = self.compiler.compile(text)
             name = name or (f"print_{index}" if self.operator == "print" else expression.column)
             if not name or name in outputs:
@@ -88,7 +90,8 @@ def _where(stage: Stage) -> Relation:
 def _take(stage: Stage) -> Relation:
     if not stage.arguments.strip().isdecimal():
         return stage.source.without_rows(stage.unknown().what)
-    return replace(stage.source, rows=stage.source.rows[: int(stage.arguments)])
+    count, source = int(stage.arguments), stage.source
+    return replace(source, rows=source.rows[:count]) if count else Relation(source.columns, [])
 
 
 def _count(stage: Stage) -> Relation:

@@ -9,6 +9,7 @@ from deployer.local.kusto.errors import KustoError, NotRun
 from deployer.local.kusto.extents import live_extents
 from deployer.local.kusto.identities import completed_policy
 from deployer.local.kusto.model import Database, Entity, ExternalTable, Row, Table, View
+from deployer.local.kusto.policy_fields import moment
 from deployer.local.kusto.policy_kinds import POLICIES
 from deployer.local.kusto.query import output_columns
 from deployer.local.kusto.results import Result, columns
@@ -62,6 +63,12 @@ def _on_policy(call: Call) -> Result:
     elif call.verb != "show":
         _alter(call, name, [entity])
     return _shown(call, name, [entity])
+
+
+@command("set table _ policy ingestiontime")
+def _set_ingestion_time(call: Call) -> Result:
+    _alter(call, "ingestiontime", [call.entity()])
+    return _shown(call, "ingestiontime", [call.entity()])
 
 
 @command("alter|alter-merge tables")
@@ -126,7 +133,7 @@ def _checked(request: Request, entity: Entity, name: str, policy: Any) -> Any:
     if refusal := conflict(request.db, entity, name, policy):
         raise KustoError(f"Cannot set the {POLICIES[name].title} of '{entity.name}': {refusal}.")
     if name == "partitioning":
-        return policy | {"EffectiveDateTime": policy["EffectiveDateTime"] or stamp(request.now)}
+        return policy | {"EffectiveDateTime": policy["EffectiveDateTime"] or moment(stamp(request.now))}
     return policy
 
 

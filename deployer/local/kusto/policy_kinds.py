@@ -22,7 +22,7 @@ from deployer.local.kusto.policy_fields import (
 )
 from deployer.local.kusto.reader import Reader, lower_keys, read_json
 from deployer.local.kusto.scalars import compact
-from deployer.local.kusto.spelling import identifier, verbatim
+from deployer.local.kusto.spelling import double_quoted, identifier, verbatim
 
 UNLIMITED = "365000.00:00:00"
 _KEY_KINDS = ("Unknown", "Hash", "UniformRange")
@@ -65,7 +65,7 @@ def _json(reader: Reader) -> Any:
 
 
 def _escaped(policy: Any) -> str:
-    return compact(compact(policy))
+    return double_quoted(compact(policy))
 
 
 def _assigned(reader: Reader, kind: str) -> Any:
@@ -304,7 +304,9 @@ POLICIES = {
         ("table", "materialized-view", "external table"),
         read=_row_level_security,
         merge=None,
-        script=lambda policy: f"{'enable' if policy['IsEnabled'] else 'disable'} {compact(policy['Query'])}",
+        script=lambda policy: (
+            f"{'enable' if policy['IsEnabled'] else 'disable'} {double_quoted(policy['Query'])}"
+        ),
     ),
     "roworder": PolicyKind(
         "RowOrderPolicy",

@@ -27,6 +27,12 @@ class Scope:
 
     def run(self, query: str) -> Relation:
         """Raises NotRun if not even the columns are known."""
+        try:
+            return self._statements(query)
+        except BadSyntax as error:  # the grammar here is only a small part of Kusto's
+            raise NotRun(f"a query that it cannot read ({error})") from error
+
+    def _statements(self, query: str) -> Relation:
         if self.depth > _DEEPEST_CALL:
             raise NotRun(f"functions nested more than {_DEEPEST_CALL} deep")
         scope = replace(self, depth=self.depth + 1)
@@ -151,5 +157,5 @@ def output_columns(db: Database, query: str, now: datetime, parameters: str = ""
         return None
     try:
         return Scope(db, now, with_rows=False).run(query).columns
-    except (NotRun, BadSyntax):
+    except NotRun:
         return None

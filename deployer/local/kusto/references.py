@@ -39,7 +39,7 @@ def uses(query: str, parameters: str = "") -> Uses:
         if token.kind not in ("word", "name"):
             continue
         before, after = found[index - 1].text, found[index + 1]
-        if before in ("let", "as") or after.text == ":":
+        if before in ("let", "as", "pattern") or after.text == ":":
             local.add(token.text)
         elif before == "." or (token.kind == "word" and token.text in _NOT_ENTITIES):
             continue

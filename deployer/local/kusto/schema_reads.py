@@ -7,6 +7,7 @@ from typing import Any
 from deployer.local.kusto import views
 from deployer.local.kusto.commands import Call, command, is_set
 from deployer.local.kusto.errors import KustoError, NotRun
+from deployer.local.kusto.extents import live_extents
 from deployer.local.kusto.external import check_export
 from deployer.local.kusto.mappings import unknown_columns
 from deployer.local.kusto.model import Columns, Database, Entity, EntityGroup, Function, Row, Table, View
@@ -27,6 +28,16 @@ _DATABASES = columns(
     "DatabaseName PersistentStorage Version IsCurrent:bool DatabaseAccessMode PrettyName ReservedSlot1:bool "
     "DatabaseId:guid InTransitionTo"
 )
+_DETAILS = columns(
+    "TableName DatabaseName Folder DocString TotalExtents:long TotalExtentSize:real TotalOriginalSize:real "
+    "TotalRowCount:long HotExtents:long HotExtentSize:real HotOriginalSize:real HotRowCount:long "
+    "AuthorizedPrincipals RetentionPolicy CachingPolicy ShardingPolicy MergePolicy StreamingIngestionPolicy "
+    "IngestionBatchingPolicy MinExtentsCreationTime:datetime MaxExtentsCreationTime:datetime RowOrderPolicy "
+    "TableId:guid"
+)
+_DETAILED_POLICIES = {
+    name: name.removesuffix("Policy").lower() for name in _DETAILS if name.endswith("Policy")
+}
 _MAJOR_VERSION = 1
 
 
@@ -68,6 +79,25 @@ def _entity_schema(call: Call) -> Result:
     if not _certain(entity.columns):
         raise NotRun(f"what it takes to know the columns of '{entity.name}'")
     return schema_result(call.db, entity, entity.columns, as_json=call.words[-1] == "json")
+
+
+@command("show tables details", "show table _ details")
+def _details(call: Call) -> Result:
+    """Its policies are the effective ones, so a table seems to have those that it only inherits."""
+    db, rows = call.db, []
+    for table in [call.db.tables[call.name]] if call.name else db.tables.values():
+        extents = live_extents(db, table, call.request.now)
+        known = not any(extent.not_run for extent in extents)
+        policies = {column: db.effective(table, name) for column, name in _DETAILED_POLICIES.items()}
+        if caching := policies["CachingPolicy"]:
+            policies["CachingPolicy"] = {
+                span: caching[span]["Value"] for span in ("DataHotSpan", "IndexHotSpan")
+            }
+        counts = {"TotalExtents": len(extents), "TotalRowCount": sum(len(extent.rows) for extent in extents)}
+        cells = {column: compact(policy) for column, policy in policies.items()} | (counts if known else {})
+        names = {"TableName": table.name, "DatabaseName": db.name}
+        rows.append(row(_DETAILS, Folder=table.folder, DocString=table.docstring, **names, **cells))
+    return Result(_DETAILS, rows)
 
 
 @command("show databases entities")

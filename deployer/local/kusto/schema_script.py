@@ -1,6 +1,6 @@
 """`.show database D schema as csl script`, spelled as Fabric's exports are."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from deployer.local.kusto.spelling import (
     verbatim,
 )
 
+_OTHER_POLICIES = [name for name in POLICIES if name not in ("retention", "update")]
 _INCLUDED = ("includeencodingpolicies", "includesecuritysettings", "includeingestionmappings")
 
 
@@ -62,10 +63,15 @@ class _Script:
         yield from map(self._function, db.functions.values())
         for view in sorted(db.views.values(), key=lambda view: view.source in db.views):
             yield self._view(view)
-            yield from self._policies(view)
+            yield from self._policies(view, POLICIES)
         yield from map(self._export, db.exports.values())
         for entity in (db, *db.tables.values(), *db.external_tables.values()):
-            yield from self._policies(entity)
+            yield from self._policies(entity, ["retention"])
+            if isinstance(entity, Table):
+                yield from self._column_encodings(entity)
+            yield from self._policies(entity, _OTHER_POLICIES)
+        for table in db.tables.values():
+            yield from self._policies(table, ["update"])
         for entity in (db, *db.tables.values()) if self.security else ():
             for role, members in entity.roles.items():
                 for principal, details in members.items():
@@ -81,6 +87,8 @@ class _Script:
             notes = (f"{identifier(name)}:{compact(text)}" for name, text in table.column_docstrings.items())
             yield f".alter {_named(table)} column-docstrings ({', '.join(notes)})"
         yield from self._mappings(table)
+
+    def _column_encodings(self, table: Table) -> Iterator[str]:
         for column, profile in table.column_encodings.items() if self.encodings else ():
             path = f"{identifier(table.name)}.[{single_quoted(column)}]"
             yield f".alter column {path} policy encoding type = '{profile}'"
@@ -134,12 +142,12 @@ class _Script:
         target = f"to table {identifier(export.target)} with ({options})"
         return f".create-or-alter {_named(export)} {over}{target} <| {self._code(export.query)}"
 
-    def _policies(self, entity: Entity) -> Iterator[str]:
+    def _policies(self, entity: Entity, names: Iterable[str]) -> Iterator[str]:
         included = {"encoding": self.encodings}
         included |= dict.fromkeys(("row_level_security", "restricted_view_access"), self.security)
-        for name, kind in POLICIES.items() if entity.policies else ():
-            policy = entity.policies.get(name)
-            if policy and kind.script and included.get(name, True):
+        for name in filter(entity.policies.get, names):
+            policy, kind = entity.policies[name], POLICIES[name]
+            if kind.script and included.get(name, True):
                 text = kind.script(policy if self.reveal else concealed(policy))
                 if name == "caching" and isinstance(entity, View):
                     text = text.replace(" = ", "=")

@@ -40,8 +40,12 @@ def identifier(name: str) -> str:
     return name if _PLAIN.fullmatch(name) and name not in RESERVED else f"[{single_quoted(name)}]"
 
 
+def double_quoted(text: str) -> str:
+    return compact(text).replace("'", "\\'")
+
+
 def single_quoted(text: str) -> str:
-    return "'" + compact(text)[1:-1].replace('\\"', '"').replace("'", "\\'") + "'"
+    return f"'{double_quoted(text)[1:-1]}'"
 
 
 def verbatim(text: str) -> str:

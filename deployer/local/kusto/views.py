@@ -241,7 +241,10 @@ def _renamed(query: str, old: str, new: str) -> str:
 def _alter_property(call: Call) -> Result:
     name = call.words[-1].lower()
     call.reader.accept("=")
-    value = call.reader.typed({"lookback": "timespan", "autoupdateschema": "bool"}.get(name, "string"))
+    wanted = {"lookback": "timespan", "autoupdateschema": "bool"}.get(name, "string")
+    kind, value = call.reader.literal() or ("", None)
+    if kind != wanted:
+        raise call.reader.expected(f"a {wanted}")
     call.reader.end()
     view = call.db.views.add(_configured(call.db, call.db.views[call.name], {name: value}))
     return _listed([view], call.request.now)
@@ -249,7 +252,7 @@ def _alter_property(call: Call) -> Result:
 
 @command("enable|disable materialized-view _")
 def _switch(call: Call) -> Result:
-    call.reader.end()
+    call.last_properties(_UNPROTECTED)
     view, enable = call.db.views[call.name], call.verb == "enable"
     if view.enabled == enable:
         raise KustoError(f"Materialized view '{view.name}' is already {call.verb}d.")
@@ -275,6 +278,13 @@ def _drop(call: Call) -> Result:
     check_unused(call.db, {call.name} & call.db.views.keys(), "drop")
     call.db.views.drop([call.name], if_exists=if_exists)
     return _listed(call.db.views.values(), call.request.now)
+
+
+@command("clear materialized-view _ data")
+def _clear(call: Call) -> Result:
+    call.reader.end()
+    call.entity()
+    return Result(columns("ExtentId:guid TableName CreatedOn:datetime"), [])
 
 
 @command("show materialized-view _", "show materialized-views")
