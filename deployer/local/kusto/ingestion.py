@@ -56,7 +56,7 @@ class Ingestion:
                 raise NotFound("MappingPersistent", name)
             entries: list[dict[str, Any]] = mapping["entries"]
         elif text := self.properties.get("ingestionmapping"):
-            entries = read_mapping(text, FORMAT_KINDS.get(data_format, ("",))[0])
+            entries = read_mapping(coerce(text, "string"), FORMAT_KINDS.get(data_format, ("",))[0])
         else:
             return None
         for column in unknown_columns(self.table, entries):

@@ -19,6 +19,7 @@ _AGGREGATIONS = {
     **{f"make_{name}": (name, "dynamic") for name in ("set", "list", "bag")},
     **{name: (name, "dynamic") for name in ("hll", "tdigest")},
 }
+_MANY_COLUMNS = ("series_", "array_sort_")  # functions of which some give more than one column
 WHOLE_ROW_AGGREGATIONS = ("arg_max", "arg_min", "take_any", "any")
 
 
@@ -62,7 +63,8 @@ class Stage:
     def outputs(self) -> dict[str, Expression]:
         outputs = {}
         for index, (name, text) in enumerate(map(assignment, split(self.arguments, ","))):
-            if not name and Reader(text).peek() == "(":  # may name several columns: `(a, b) = f(x)`
+            first = Reader(text).peek()
+            if first.startswith(_MANY_COLUMNS) or (first == "(" and not name):  # as in `(a, b) = f(x)`
                 raise self.unknown()
             expression = self.compiler.compile(text)
             name = name or (f"print_{index}" if self.operator == "print" else expression.column)
@@ -165,13 +167,15 @@ def called(text: str) -> tuple[str, list[str]]:
 def _summarize(stage: Stage) -> Relation:
     aggregations, keys = summarize_parts(stage.arguments)
     columns: Columns = {}
+    grouped = set()
     for name, text in map(assignment, keys):
         function, arguments = called(text)
         key = stage.compiler.compile(text)
         binned = stage.compiler.compile(arguments[0]).column if function == "bin" and arguments else ""
         columns[name or key.column or binned] = key.kind
+        grouped.add(key.column)
     for name, text in map(assignment, aggregations):
-        added = _aggregated(stage, name, *called(text), taken=columns)
+        added = _aggregated(stage, name, *called(text), taken={*columns, *grouped})
         if added.keys() & columns.keys():
             raise stage.unknown()
         columns |= added
@@ -180,7 +184,7 @@ def _summarize(stage: Stage) -> Relation:
     return Relation(columns, [], stage.source.not_run or "the 'summarize' operator")
 
 
-def _aggregated(stage: Stage, name: str, function: str, arguments: list[str], taken: Columns) -> Columns:
+def _aggregated(stage: Stage, name: str, function: str, arguments: list[str], taken: set[str]) -> Columns:
     operands = [Expression() if text == "*" else stage.compiler.compile(text) for text in arguments]
     if function in WHOLE_ROW_AGGREGATIONS and function != "any":
         columns: Columns = {}

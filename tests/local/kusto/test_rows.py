@@ -110,6 +110,8 @@ def test_the_four_ways_to_ingest_from_a_query(kusto):
         ),
         ("""print d = dynamic({"a": [5]}) | project toint(d.a[0]), d | project-away d""", None),
         ("""print d = dynamic({"a": [5]}) | extend n = toint(d.a[0]) | project-away d""", [[5]]),
+        ("T | summarize arg_max(ts, *) by k=id | getschema | project ColumnName", [["k"], ["ts"], ["note"]]),
+        ("T | extend s = series_stats(id) | getschema | count", None),
         ("T | summarize count() by id", None),
         ("T | where id > 1 or id < 0", None),
         ("T | extend x = id * 2 | count", None),
