@@ -96,8 +96,8 @@ def _kind(call: Call, owner: Entity) -> str:
 
 @command(
     f"create|alter|create-or-alter|alter-merge|drop|show table|database _ ingestion {_ANY_KIND} mapping",
-    "create|alter|create-or-alter|drop|show external table _ mapping",
-    f"create|alter|create-or-alter|drop|show external table _ {_ANY_KIND} mapping",
+    "create|alter|drop|show external table _ mapping",
+    f"create|alter|drop|show external table _ {_ANY_KIND} mapping",
 )
 def _on_mapping(call: Call) -> Result:
     reader, owner = call.reader, call.entity()

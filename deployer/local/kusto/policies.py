@@ -71,6 +71,12 @@ def _set_ingestion_time(call: Call) -> Result:
     return _shown(call, "ingestiontime", [call.entity()])
 
 
+@command("show cluster policy managed_identity")
+def _show_cluster_identities(call: Call) -> Result:
+    """It adds to each database's policy, and here it cannot be set."""
+    return Result(_SHOWN, [[POLICIES["managed_identity"].title, "", "[]", None, "Cluster"]])
+
+
 @command("alter|alter-merge tables")
 def _on_many(call: Call) -> Result:
     tables = [call.db.tables[name] for name in call.reader.listed(call.reader.name)]

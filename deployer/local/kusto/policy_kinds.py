@@ -103,11 +103,12 @@ def _caching(reader: Reader) -> Any:
 
 
 def _caching_script(policy: dict[str, Any]) -> str:
-    spans = (
-        f"hotdata = time({policy['DataHotSpan']['Value']}) hotindex = time({policy['IndexHotSpan']['Value']})"
-    )
+    data, index = policy["DataHotSpan"]["Value"], policy["IndexHotSpan"]["Value"]
     window = ", hot_window = datetime({MinValue}) .. datetime({MaxValue})"
-    return spans + "".join(map(window.format_map, policy.get("HotWindows", ())))
+    windows = "".join(map(window.format_map, policy.get("HotWindows", ())))
+    if windows and data == index:  # the only form in which the docs and Microsoft's parser have windows
+        return f"hot = time({data}){windows}"
+    return f"hotdata = time({data}) hotindex = time({index}){windows}"
 
 
 def _streaming(reader: Reader) -> Any:
@@ -152,7 +153,7 @@ def _mirroring_script(policy: dict[str, Any]) -> str:
     ]
     if policy["EffectiveDateTime"]:
         options.append(f"EffectiveDateTime=datetime({policy['EffectiveDateTime']})")
-    return f"{partitions}dataformat=parquet with ({', '.join(options)})"
+    return f"{partitions}kind=delta with ({', '.join(options)})"
 
 
 def _merge_fields(old: dict[str, Any], changes: Any) -> Any:

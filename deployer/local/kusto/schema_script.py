@@ -95,10 +95,12 @@ class _Script:
 
     def _mappings(self, owner: Entity) -> Iterator[str]:
         for mapping in owner.mappings.values() if self.mappings else ():
-            kind = "" if isinstance(owner, ExternalTable) else f"ingestion {mapping['kind']} "
+            head = f".create-or-alter {_named(owner)} ingestion {mapping['kind']}"
+            if isinstance(owner, ExternalTable):
+                head = f".create {_named(owner)}"
             entries = compact(mapping["entries"]).replace("`", "\\u0060")
             name = single_quoted(mapping["name"])
-            yield f".create-or-alter {_named(owner)} {kind}mapping {name}\n```\n{entries}\n```"
+            yield f"{head} mapping {name}\n```\n{entries}\n```"
 
     def _function(self, function: Function) -> str:
         properties = _with(_notes(function) | {"skipvalidation": "true", "view": function.is_view or None})

@@ -95,6 +95,7 @@ def test_the_system_identity_is_resolved_and_its_usages_merge(kusto):
     [entry] = kusto.policy("database Db", "managed_identity")
     assert (entry["ObjectId"], entry["IsSystem"]) == (IDENTITY, True)
     assert entry["AllowedUsages"] == "NativeIngestion, ExternalTable"
+    assert kusto.policy("cluster", "managed_identity") == []
     assert "not assigned" in kusto.refusal(text.format("alter", TENANT, "All"))
 
 
