@@ -106,7 +106,7 @@ def _caching_script(policy: dict[str, Any]) -> str:
     data, index = policy["DataHotSpan"]["Value"], policy["IndexHotSpan"]["Value"]
     window = ", hot_window = datetime({MinValue}) .. datetime({MaxValue})"
     windows = "".join(map(window.format_map, policy.get("HotWindows", ())))
-    if windows and data == index:  # the only form in which the docs and Microsoft's parser have windows
+    if windows and data == index:  # the only form in which the docs have windows
         return f"hot = time({data}){windows}"
     return f"hotdata = time({data}) hotindex = time({index}){windows}"
 
