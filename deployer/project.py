@@ -2,18 +2,22 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from deployer.azure import eventhubs, kusto_wiring, monitor, roles, storage
 from deployer.azure.deployment import NO_SUBSCRIPTION, AzureSettings, Deployment
 from deployer.azure.entry import GUID
+from deployer.azure.eventhubs import Namespace, NamespaceEntry, add_namespaces
 from deployer.azure.kusto import Cluster
 from deployer.azure.kusto_entries import ClusterEntry
+from deployer.azure.kusto_wiring import add_clusters
+from deployer.azure.monitor import Workspace, WorkspaceEntry, add_workspaces
+from deployer.azure.roles import RoleEntry, add_roles
+from deployer.azure.storage import Account, AccountEntry, add_accounts
 from deployer.azure.survey import Survey
 from deployer.azure.vault import add_vaults
 from deployer.cloud.http import Cloud
@@ -31,14 +35,14 @@ WORD = "[A-Za-z0-9][A-Za-z0-9_-]{0,39}"
 Word = Annotated[str, matching(WORD, "a valid name", "Use up to 40 letters, digits, _ and -.")]
 
 # In an order in which each finds the resources that it names by address.
-SERVICES: dict[str, Any] = {
-    "log_analytics": monitor.add_workspaces,
-    "eventhubs": eventhubs.add_namespaces,
-    "storage": storage.add_accounts,
-    "kusto": kusto_wiring.add_clusters,
-    "roles": roles.add_roles,
+SERVICES: dict[str, Callable[[Deployment, Any], None]] = {
+    "log_analytics": add_workspaces,
+    "eventhubs": add_namespaces,
+    "storage": add_accounts,
+    "kusto": add_clusters,
+    "roles": add_roles,
 }
-TOP_LEVEL_KINDS = (monitor.Workspace.kind, eventhubs.Namespace.kind, storage.Account.kind, Cluster.kind)
+TOP_LEVEL_KINDS = (Workspace.kind, Namespace.kind, Account.kind, Cluster.kind)
 
 
 class Environment(Model):
@@ -58,11 +62,11 @@ class Spec(Model):
     environments: dict[str, Environment] | None = None
     """The environments that `--env` may name. Keys may be globs, such as pr-*."""
     azure: AzureSettings = Field(default_factory=AzureSettings)
-    log_analytics: Entries[monitor.WorkspaceEntry] = Field(default_factory=dict)
-    eventhubs: Entries[eventhubs.NamespaceEntry] = Field(default_factory=dict)
-    storage: Entries[storage.AccountEntry] = Field(default_factory=dict)
+    log_analytics: Entries[WorkspaceEntry] = Field(default_factory=dict)
+    eventhubs: Entries[NamespaceEntry] = Field(default_factory=dict)
+    storage: Entries[AccountEntry] = Field(default_factory=dict)
     kusto: Entries[ClusterEntry] = Field(default_factory=dict)
-    roles: Entries[roles.RoleEntry] = Field(default_factory=dict)
+    roles: Entries[RoleEntry] = Field(default_factory=dict)
     tasks: Entries[TaskEntry] = Field(default_factory=dict)
     """For `deploy run`."""
     checks: Entries[CheckEntry] = Field(default_factory=dict)

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from deployer.azure.entry import Entry, TopLevelEntry
 from deployer.azure.kind import Wire
@@ -14,6 +14,7 @@ from deployer.spec.types import (
     Conditional,
     Duration,
     Entries,
+    Invalid,
     Known,
     Model,
     OneOf,
@@ -43,6 +44,12 @@ SkuName = Annotated[
 def _sku(name: str) -> dict[str, str]:
     name = DEV_SKU if name.lower() == "dev" else name
     return {"name": name, "tier": "Basic" if name.lower().startswith("dev") else "Standard"}
+
+
+def _not_zero(retention: timedelta) -> timedelta:
+    if not retention:
+        raise Invalid("a database's retention must be longer than zero", "Only a table's may be zero.")
+    return retention
 
 
 class Autoscale(Model):
@@ -109,7 +116,7 @@ class LoadEntry(Conditional):
 
 class DatabaseEntry(Entry):
     retention: Annotated[
-        Annotated[Duration, Field(gt=timedelta(0))] | None, Wire(RETENTION, iso_duration)
+        Annotated[Duration, AfterValidator(_not_zero)] | None, Wire(RETENTION, iso_duration)
     ] = None
     """How long rows are kept. By default, for ever."""
     cache: Annotated[Duration | None, Wire("properties.hotCachePeriod", iso_duration)] = None

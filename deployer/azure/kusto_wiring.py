@@ -210,12 +210,15 @@ def _check_target(
         message = f"the scripts declare no table '{entry.table}'"
         blueprint.report(f"{address}.table", message, suggest(entry.table, schema.tables()))
         return None
-    mappings = schema.mappings(entry.table)
-    kind = mappings.get(entry.mapping or "", "").lower()
-    if entry.mapping and not kind:
+    if not entry.mapping:
+        return None
+    kinds = schema.mapping_kinds(entry.table, entry.mapping)
+    if not kinds:
         message = f"the scripts declare no mapping '{entry.mapping}' on {entry.table}"
-        blueprint.report(f"{address}.mapping", message, suggest(entry.mapping, mappings))
-    elif kind and entry.format and MAPPING_KINDS[entry.format] != MAPPING_KINDS.get(kind):
-        message = f"the format {entry.format} cannot use the {kind} mapping '{entry.mapping}'"
-        blueprint.report(f"{address}.format", message, f"Write `format: {kind}`, or name another mapping.")
-    return kind or None
+        blueprint.report(f"{address}.mapping", message, suggest(entry.mapping, schema.mappings(entry.table)))
+    elif MAPPING_KINDS[entry.format] not in kinds if entry.format else len(kinds) > 1:
+        message = f"the mapping '{entry.mapping}' is for {' or '.join(sorted(kinds))}"
+        blueprint.report(
+            f"{address}.format", message, f"Write `format: {min(kinds)}`, or name another mapping."
+        )
+    return min(kinds, default=None)

@@ -221,6 +221,8 @@ class ArmResource(Resource):
         return Change(self.address, action, [values.shown(d.name, d.before, d.after) for d in differences])
 
     def _override(self, difference: Difference) -> str:
+        if self.azure.values.shown(difference.name, difference.before, difference.after).sensitive:
+            return f"Azure did not store the secret {difference.name} as it was sent"
         return f"Azure stored {difference.name} as {difference.before!r}, not as {difference.after!r}"
 
     def _converge(self, work: Work) -> None:
@@ -266,6 +268,7 @@ class ArmResource(Resource):
             *(f"properties.{name}" for name in (*self.kind.read_only, "provisioningState")),
         }
         dropped |= {difference.rule.supersedes for difference in differences}
+        dropped |= {"location"} - self.at_creation.keys()  # some children only report their parent's
         kept = without(
             live,
             lambda name, value: (

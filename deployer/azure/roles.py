@@ -108,7 +108,7 @@ class Grant(Resource):
 
     def keeps(self, assignment: Body) -> bool:
         """Whether the spec still wants an assignment of ours that has this address."""
-        return not self.planned or assignment is self.live
+        return not self.planned or self._is_this(assignment)
 
     def plan(self, run: Run) -> Proposal:
         if run.down:

@@ -72,7 +72,8 @@ class Survey(Resource):
         for found in [*self._stale_grants(), *roots]:
             self._decide(found, removals)
         self._order(removals)
-        self._proposal.steps = list(removals.values())
+        # Those that wait for the most are listed last.
+        self._proposal.steps = sorted(removals.values(), key=lambda step: len(step.after))
         return self._proposal
 
     def _declared(self, resource: ArmResource) -> Found:
@@ -227,11 +228,21 @@ class Survey(Resource):
         change = Change(found.address, "delete", note=f"{found.kind.label} {name_of(found.body)}")
         if found.kind.holds:
             change.loss = f"deleting the {found.kind.label} loses {found.kind.holds}"
+        elif found.kind.link and found.kind.replacing_loses and self._has_successor(found):
+            change.loss = (
+                f"a new {found.kind.label} in its place loses {found.kind.replacing_loses} "
+                "(if it is the same one, give it `renamed_from`)"
+            )
         elif not found.ours:
             change.loss = f"the {found.kind.label} is not ours, and whoever made it may rely on it"
         if with_parent and found.ours:
             change.consent = (with_parent.address,)
         return change
+
+    def _has_successor(self, found: Found) -> bool:
+        collection = found.id.rpartition("/")[0]
+        declared = self._azure.resources.values()
+        return not self._run.down and any(r.fresh and r.collection.lower() == collection for r in declared)
 
     def _order(self, removals: dict[Found, Step]) -> None:
         """What is inside a resource, or points at it, goes before it. The records go last."""

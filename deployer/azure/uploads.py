@@ -78,7 +78,7 @@ class Upload(Resource):
             if error.status != 403:
                 raise
             pending = any(not grant.live for grant in self.grants)
-            remedy = "`deploy up` grants you that; run it twice" if pending else "ask for that role"
+            remedy = "`deploy up` grants it and plans again" if pending else "ask for that role"
             raise Failure(
                 f"you may not list its blobs ({error.code}), which takes Storage Blob Data Reader: {remedy}"
             ) from None

@@ -1,6 +1,7 @@
 """validate, plan, up and down."""
 
 import time
+from functools import partial
 
 from deployer.cli import render_json, render_text
 from deployer.cli.options import Exit, Options
@@ -41,6 +42,21 @@ def plan(options: Options, exit_code: bool, prune: bool, adopt: list[str]) -> Ex
 
 
 def up(options: Options, yes: bool, dry_run: bool, allowed: list[str], prune: bool, adopt: list[str]) -> Exit:
+    attempt = partial(_up, options, yes, dry_run, allowed, prune, adopt)
+    code = attempt(may_repeat=True)
+    return attempt(may_repeat=False) if code is Exit.PENDING else code
+
+
+def _up(
+    options: Options,
+    yes: bool,
+    dry_run: bool,
+    allowed: list[str],
+    prune: bool,
+    adopt: list[str],
+    may_repeat: bool,
+) -> Exit:
+    """PENDING asks for another round: this one granted the access that a whole plan needs."""
     project = load(options)
     run = _run(project, prune, adopt)
     if project.unset_secrets and not dry_run:
@@ -55,7 +71,7 @@ def up(options: Options, yes: bool, dry_run: bool, allowed: list[str], prune: bo
         if not yes and terminal.ask("Apply these changes? [y/N]", "--yes").lower() not in ("y", "yes"):
             terminal.result(["Nothing was changed."], aside=True)
             return Exit.FAILED
-        return _apply(planned, options, terminal)
+        return _apply(planned, options, terminal, repeat=may_repeat and planned.reveals_more)
 
 
 def down(options: Options, confirm: str | None, dry_run: bool, prune: bool) -> Exit:
@@ -114,10 +130,13 @@ def _show(
     terminal.result(render_text.plan(plan, title, needs_consent or []), aside=options.format == "json")
 
 
-def _apply(planned: Planned, options: Options, terminal: Terminal) -> Exit:
+def _apply(planned: Planned, options: Options, terminal: Terminal, repeat: bool = False) -> Exit:
     started = time.monotonic()
     with progress_display(terminal, len(planned.plan.changes)) as progress:
         outcome = apply(planned, progress)
+    if repeat and not outcome.failed:
+        terminal.result(["", "Planning again, now that more can be read.", ""], aside=True)
+        return Exit.PENDING
     if options.format == "json":
         terminal.json(render_json.plan(planned.plan) | render_json.outcome(outcome))
     else:

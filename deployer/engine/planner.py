@@ -18,6 +18,7 @@ class Planned:
     plan: Plan
     steps: dict[str, list[Step]]  # by the address of the resource that proposed them
     needs: dict[str, set[str]]
+    reveals_more: bool  # once it is applied, something unknown may be readable
 
 
 def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
@@ -47,7 +48,9 @@ def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
     for_each(surveyors, propose)
 
     ordered = {address: proposals[address] for address in _reading_order(needs, surveyors)}
-    _drop_unneeded(resources, ordered, blocked={a for a, root in unreadable.items() if a != root})
+    # What could not be read may become readable once it has what it needs, such as a role.
+    needed_to_read = {need for root in unreadable.values() for need in needs[root]}
+    _drop_unneeded(resources, ordered, needed_to_read)
     plan = Plan()
     for proposal in ordered.values():
         plan.undeclared += proposal.undeclared
@@ -65,7 +68,8 @@ def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
             proposal.steps = [step for step in proposal.steps if step not in held]
         plan.changes += [change for step in proposal.steps for change in step.changes]
     plan.undeclared.sort()
-    return Planned(plan, {address: proposal.steps for address, proposal in ordered.items()}, needs)
+    steps = {address: proposal.steps for address, proposal in ordered.items()}
+    return Planned(plan, steps, needs, any(resources[a].on_demand and steps[a] for a in needed_to_read))
 
 
 def _reading_order(needs: Mapping[str, set[str]], last: list[str]) -> list[str]:
@@ -79,12 +83,11 @@ def _reading_order(needs: Mapping[str, set[str]], last: list[str]) -> list[str]:
 
 
 def _drop_unneeded(
-    resources: Mapping[str, Resource], proposals: dict[str, Proposal], blocked: set[str]
+    resources: Mapping[str, Resource], proposals: dict[str, Proposal], needed: set[str]
 ) -> None:
-    wanted: set[str] = set()
+    wanted = set(needed)
     for address, proposal in reversed(proposals.items()):
         if resources[address].on_demand and address not in wanted:
             proposal.steps = []
-        # A resource that could not be read for itself may be readable once it has what it needs.
-        if proposal.steps or (proposal.unknown and address not in blocked):
+        if proposal.steps:
             wanted |= resources[address].needs

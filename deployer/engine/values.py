@@ -88,7 +88,7 @@ class Values:
     def shown(self, path: str, before: Any, after: Any) -> FieldChange:
         """A field's change as a plan may hold it."""
         text = dumps(self.resolve(after), ensure_ascii=False)
-        if self.holds_secret(after) or any(spelling in text for spelling in self._spellings):
+        if self.holds_secret(after) or any(spelling in text for spelling in tuple(self._spellings)):
             return FieldChange(path, sensitive=True)
         if missing := self.missing(after):
             return FieldChange(path, before, after_ref=missing[0])

@@ -80,6 +80,14 @@ class Ledger:
             elif any(row.get("HasErrors") for row in rows):
                 raise Failure(f"Kusto reported errors while adding rows to {table}")
         except KustoError as error:
+            # The server may refuse what already has the tag, as it does after the table is renamed.
+            if (
+                isinstance(error, OperationFailed)
+                and error.code in WITHOUT_EFFECT
+                and self._tagged(table, tag)
+            ):
+                self.record(key, "done", digest)
+                return
             # After any other fault the rows may have arrived, and the next run has to find out.
             refused = self._state(key) == "intent" and 400 <= error.status < 500 and error.status != 408
             if refused or (isinstance(error, OperationFailed) and error.code in WITHOUT_EFFECT):
@@ -132,7 +140,7 @@ class Ledger:
                     return False
         else:
             self._wait_for_operations_near(entry.at, work)
-        if database.show(f".show table {name(table)} extents where tags has {string(f'ingest-by:{tag}')}"):
+        if self._tagged(table, tag):
             return True
         # A missing tag proves nothing once retention could have removed it.
         if self._retention(table) > datetime.now(UTC) - entry.at + CLOCK_SKEW:
@@ -143,6 +151,10 @@ class Ledger:
             f"`done` changed to `failed` if they are missing:\n"
             f"{_append(key, self._next(key, 'done', entry.digest))}"
         )
+
+    def _tagged(self, table: str, tag: str) -> bool:
+        command = f".show table {name(table)} extents where tags has {string(f'ingest-by:{tag}')}"
+        return bool(self._database.show(command))
 
     def _wait_for_operations_near(self, at: datetime, work: Work) -> None:
         """The server goes on with a command whose sender was killed before it could note the operation."""

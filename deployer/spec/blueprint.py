@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +18,8 @@ from deployer.spec.document import Document
 from deployer.spec.interpolation import Interpolation
 
 R = TypeVar("R", bound=Resource)
+
+MAX_FILES = 100_000
 
 
 @dataclass(frozen=True)
@@ -101,10 +104,15 @@ class Blueprint:
         path = self.folder / pattern.replace("\\", "/")
         if path.is_file():
             return [path]
-        search = (
-            f"{glob.escape(str(path))}/**" if path.is_dir() else f"{glob.escape(str(self.folder))}/{pattern}"
-        )
-        found = [Path(name) for name in glob.glob(search.replace("\\", "/"), recursive=True)]  # noqa: PTH207
+        root, search = (path, "**") if path.is_dir() else (self.folder, pattern.replace("\\", "/"))
+        whole_disk = root.resolve() == root.resolve().parent and search == "**"
+        names = () if whole_disk else glob.iglob(search, root_dir=root, recursive=True)  # noqa: PTH207
+        found = [root / name for name in islice(names, MAX_FILES + 1)]
+        if whole_disk or len(found) > MAX_FILES:
+            self.report(
+                at, f"'{pattern}' names over {MAX_FILES:,} files, the limit", "Name a smaller folder."
+            )
+            return []
         found = [
             file for file in found if file.is_file() and (not suffixes or file.suffix.lower() in suffixes)
         ]
@@ -146,9 +154,14 @@ class Blueprint:
         for resource in self.resources.values():
             for name in resource.uses:
                 address, _, attribute = name.rpartition(".")
-                if address in self.resources and not (address == resource.address and self.values.get(name)):
+                other = self.resources.get(address)
+                if (
+                    other
+                    and attribute in other.attributes
+                    and not (other is resource and self.values.get(name))
+                ):
                     resource.needs.add(address)
-                    self.resources[address].asked_for.add(attribute)
+                    other.asked_for.add(attribute)
         for cycle in cycles({address: resource.needs for address, resource in self.resources.items()}):
             message = f"these depend on each other in a cycle: {' -> '.join(cycle)}"
             self.report(cycle[0], message, "Remove one of the references, or put a plain value in its place.")

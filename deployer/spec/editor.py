@@ -26,7 +26,7 @@ def _as_written(schema: dict[str, Any]) -> dict[str, Any]:
             forms.append(form["items"])
         elif isinstance(form.get("additionalProperties"), dict):
             form["additionalProperties"] = _as_written(form["additionalProperties"])
-        elif form.get("type") == "string" and "enum" not in form:
+        elif form.get("type") == "string" and "pattern" not in form:
             form["type"] = ["string", "number", "boolean"]  # to an editor, `1.10` is no string
     return {
         **about,

@@ -72,7 +72,11 @@ class OneOf:
         return AfterValidator(self._check).__get_pydantic_core_schema__(source, handler)
 
     def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> Any:
-        return {"type": "string", "enum": list(self._words.values())}
+        words = list(self._words.values())
+        any_case = "|".join("".join(f"[{c.lower()}{c.upper()}]" for c in word) for word in words)
+        # The list is what an editor offers; the pattern is what it lets pass.
+        offered = [int(word) if word.isdigit() else word for word in words]
+        return {"anyOf": [{"enum": offered}, {"type": "string", "pattern": f"^({any_case})$"}]}
 
     def _check(self, text: str) -> str:
         if text.lower() not in self._words:
