@@ -179,8 +179,9 @@ def mapping(owner: Ref, kind: str, mapping_name: str, entries: list[Entry] | Non
 
 
 def principals(verb: str, owner: Ref, role: str, members: list[Principal]) -> str:
+    listed = _listed(string(member.name) for member in members)
     description = f" {string(members[0].description)}" if verb == "add" and members[0].description else ""
-    return f".{verb} {target(owner)} {role} {_listed(string(member.name) for member in members)} skip-results{description}"
+    return f".{verb} {target(owner)} {role} {listed}{description}"
 
 
 def policy(
@@ -193,6 +194,9 @@ def policy(
     merge: bool = False,
 ) -> str:
     what = f"{target(owner, column)} policy {kind.name}"
+    # For these values, the docs and Microsoft's parser agree only on the plural form.
+    if value and owner.kind == Table.kind and ("HotWindows" in value or kind.name == "ingestiontime"):
+        what = f"tables ({name(owner.name)}) policy {kind.name}"
     if value is None:
         return f".delete {what}" if column is None else f".alter {what} type='Null'"
     return f".{'alter-merge' if merge else 'alter'} {what} {_policy_value(kind, value, hidden)}"

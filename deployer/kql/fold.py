@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
-from deployer.engine.values import Values, as_written
+from deployer.engine.values import MARKS, REFERENCE, Values, as_written
 from deployer.kql.code import masked
 from deployer.kql.cursor import Cursor, EndedEarly
 from deployer.kql.lexer import Statement, inline_rows, split_script, tokens
@@ -60,7 +61,10 @@ def fold(sources: Iterable[Source], database: str, values: Values) -> Folded:
                 gap = following.line - statement.line - statement.text.count("\n")
                 statement = Statement(statement.text + "\n" * gap + following.text, statement.line)
     problems = [_problem(command, error) for command, error in folder.faults]
-    problems += _undeclared(folder)
+    if len(problems) < MOST_PROBLEMS:  # or else not all has been read
+        problems += islice(_undeclared(folder), MOST_PROBLEMS)
+    if len(problems) >= MOST_PROBLEMS:
+        problems.append(Problem(max(problem.place for problem in problems), "there may be more problems"))
     if problems or (problems := list(_contradictions(folder.schema))):
         raise BadInput(*problems)
     return Folded(folder.schema, folder.skipped)
@@ -143,45 +147,42 @@ def _check_query(text: str) -> None:
     """What is skipped as a query must not be a command in disguise, nor swallow one."""
     if _LOST_DOT.match(text):
         raise ScriptError("this looks like a command without its dot", "Put a dot before it.")
+    if text.startswith("/*"):
+        raise ScriptError("KQL has no /* */ comments", "Start each of their lines with //.")
+    if REFERENCE.fullmatch(text) or _PLACEHOLDER.fullmatch(text):
+        raise ScriptError("a whole command cannot come from a reference", "Write it out.")
     first = next(tokens(text))
-    if first.kind == "symbol" and first.text not in "([" and not _PLACEHOLDER.match(text):
+    if first.kind == "symbol" and first.text not in "([":
         raise ScriptError(f"a command or query cannot start with {first.text!r}", "Start a comment with //.")
     for token in tokens(text):
         if token.kind == "broken" and "\n" in token.text:
             raise ScriptError("this string is never closed", offset=token.start)
-    if _PLACEHOLDER.fullmatch(text) or first.text.startswith("\ufdd0"):
-        raise ScriptError("a command cannot come from a reference")
 
 
 def _check_placeholders(text: str) -> None:
+    """Also in the queries that we do not parse, where only the server would find one."""
     if not _PLACEHOLDER_IN_CODE.search(text) or inline_rows(text):
         return
     for token in tokens(text):
         if token.kind in ("word", "symbol") and _PLACEHOLDER_IN_CODE.match(text, token.start):
-            raise ScriptError("", offset=token.start)
+            raise ScriptError("this placeholder has no value", offset=token.start)
 
 
 def _problem(command: Command, error: ScriptError) -> Problem:
     text = command.cursor.text
     place = Place(command.place.file, command.place.line + text.count("\n", 0, error.offset))
-    near = masked(text[error.offset : error.offset + 200]).split("\n")[0]
-    found = _PLACEHOLDER.search(near)
-    # At the fault itself, or in the name or JSON that it is about.
-    if (
-        found
-        and "${" not in str(error).replace(found[0], "")
-        and not re.search(r"[\s,)]", near[: found.start()])
-    ):
-        if not re.match(r"\$\{(var|env|secret)\.|\$\{\w+\.\w+\.", found[0]):
-            hint = "Replace it with its value, or with a reference such as ${var.NAME}."
-            return Problem(place, f"{found[0]} is another tool's placeholder", hint)
-    return Problem(place, as_written(str(error)) or "this placeholder has no value", as_written(error.hint))
+    # A placeholder at the fault, or in the name or value that the message quotes, is the real cause.
+    written = "" if MARKS[0] in text else str(error)
+    if found := _PLACEHOLDER.match(text, error.offset) or _PLACEHOLDER.search(written):
+        hint = "Replace it with its value, or with a reference such as ${var.NAME}."
+        return Problem(place, f"{found[0]} is another tool's placeholder", hint)
+    return Problem(place, as_written(str(error)), as_written(error.hint))
 
 
 def _undeclared(folder: _Folder) -> Iterator[Problem]:
     faulty = {command.subject for command, _ in folder.faults if not command.part}
     for ref, commands in folder.waiting.items():
-        if ref not in faulty and len(folder.faults) < MOST_PROBLEMS:
+        if ref not in faulty:
             yield _missing(folder.schema, ref, commands[0].place)
 
 

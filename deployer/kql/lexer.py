@@ -24,7 +24,7 @@ _TOKEN = re.compile(
 # Coarser than tokens, for work that needs only to tell code from strings and comments.
 _STRETCH = re.compile(
     rf"""(?P<space>\s*+)(?:
-      (?P<string>{_STRING} | {_UNCLOSED}) | (?P<comment>//.*) | (?P<code>[^'"`~@/\n]++|.)
+      {_STRING} | (?P<broken>{_UNCLOSED}) | (?P<comment>//.*) | (?P<code>[^'"`~@/\n]++|.)
     )""",
     re.VERBOSE,
 )
@@ -89,10 +89,12 @@ def _unescape(escape: re.Match[str]) -> str:
 
 
 def closing_brace(text: str, opening: int) -> int | None:
-    """Where the `{` at `opening` is closed."""
+    """Where the `{` at `opening` is closed. None if it never is, or if a string inside never is."""
     depth = 0
     for stretch in _STRETCH.finditer(text, opening):
         code = stretch["code"]
+        if stretch["broken"]:
+            break
         if code and ("{" in code or "}" in code):
             for brace in re.finditer("[{}]", code):
                 depth += 1 if brace[0] == "{" else -1

@@ -82,7 +82,7 @@ def _number(*defaults: int) -> Field:
     return Field(NUMBER, defaults)
 
 
-_FILLED_NUMBER = Field(NUMBER, use="filled")
+_OLDER_NUMBER = Field(NUMBER, use="undocumented")
 _SWITCH = Fields(IsEnabled=Field(FLAG))
 _WINDOWS = {"HotWindows": NESTED, "MinValue": Field(MOMENT), "MaxValue": Field(MOMENT)}
 _PARTITION_KIND = Field(choice("Hash", "UniformRange", first=1))
@@ -146,7 +146,7 @@ _KINDS = (
             MaxRangeInHours=_number(24, 336),
             AllowRebuild=_flag(True),
             AllowMerge=_flag(True),
-            LoopPeriod=Field(SPAN, use="filled"),
+            LoopPeriod=Field(SPAN, use="undocumented"),
             Lookback=NESTED,
             Kind=Field(choice("Default", "All", "HotCache", "Custom"), ("Default",)),
             CustomPeriod=Field(SPAN),
@@ -160,9 +160,9 @@ _KINDS = (
             ShardEngineMaxRowCount=_number(1_048_576),
             ShardEngineMaxExtentSizeInMb=_number(8192),
             ShardEngineMaxOriginalSizeInMb=_number(3072),
-            MaxRowCount=_FILLED_NUMBER,
-            MaxExtentSizeInMb=_FILLED_NUMBER,
-            MaxOriginalSizeInMb=_FILLED_NUMBER,
+            MaxRowCount=_OLDER_NUMBER,
+            MaxExtentSizeInMb=_OLDER_NUMBER,
+            MaxOriginalSizeInMb=_OLDER_NUMBER,
         ),
         kept_on=(DATABASE,),
     ),

@@ -55,7 +55,7 @@ def in_order(
             node = next(reversed(path))
             need = next(path[node], None)
             if need is None:
-                del path[node]
+                path.popitem()
                 placed[node] = None
             elif need in path:
                 if on_cycle:

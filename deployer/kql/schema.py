@@ -121,6 +121,7 @@ class View(Entity):
     query: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     enabled: bool = True
+    backfills: list[str] = field(default_factory=list)  # operations that may still be filling a live view
 
 
 @dataclass(eq=False)

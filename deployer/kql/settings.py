@@ -13,8 +13,9 @@ MOST_NESTING = 8
 class Field(NamedTuple):
     scalar: Scalar | None = TEXT  # None for an object or a list of them
     defaults: tuple[Any, ...] = ()  # what the server may store when it is left out, the usual value first
-    # filled: compared only if the scripts set it. creation: sent once and never compared. server: never sent.
-    use: Literal["setting", "filled", "creation", "server"] = "setting"
+    # filled: compared only if the scripts set it. undocumented: and if the server's answer has it at all.
+    # creation: sent once and never compared. server: never sent.
+    use: Literal["setting", "filled", "undocumented", "creation", "server"] = "setting"
     same: Callable[[Any, Any], bool] | None = None
 
 
@@ -23,7 +24,7 @@ CASELESS = Field(same=lambda wanted, live: wanted.lower() == live.lower())
 QUERY = Field(same=same_code)
 DECLARATIONS = Field(same=same_declarations)
 SERVER = Field(None, use="server")
-_UNKNOWN = Field(None, use="filled")
+_UNKNOWN = Field(None, use="undocumented")
 
 
 class Fields:
@@ -50,6 +51,8 @@ class Fields:
             if strict and not name and (close := get_close_matches(key.lower(), self._names, 1, 0.8)):
                 raise ValueError(f"'{key}' is not a setting; did you mean '{self._names[close[0]]}'?")
             field = self.by_name.get(name or key, _UNKNOWN)
+            if item is None and field.use == "undocumented" and not strict:
+                plain[name or key] = None
             if item in (None, "", []) or field.use == "server":
                 continue
             try:
@@ -65,11 +68,13 @@ class Fields:
         return plain
 
     def differing(self, wanted: Mapping[str, Any], live: Mapping[str, Any]) -> list[str]:
-        return [
-            name
-            for name in {**wanted, **live}
-            if not self._same_field(name, wanted.get(name), live.get(name))
-        ]
+        ignored = self.ignored(wanted, live)
+        names = (name for name in {**wanted, **live} if name not in ignored)
+        return [name for name in names if not self._same_field(name, wanted.get(name), live.get(name))]
+
+    def ignored(self, wanted: Mapping[str, Any], live: Mapping[str, Any]) -> list[str]:
+        """Settings that neither the docs nor the server know. It lists those that it knows, even if unset."""
+        return [n for n in wanted if n not in live and self.by_name.get(n, _UNKNOWN).use == "undocumented"]
 
     def same(self, wanted: Any, live: Any) -> bool:
         if isinstance(wanted, dict) and isinstance(live, dict):
@@ -86,7 +91,7 @@ class Fields:
 
     def _same_field(self, name: str, wanted: Any, live: Any) -> bool:
         field = self.by_name.get(name, _UNKNOWN)
-        if field.use == "creation" or (wanted is None and field.use == "filled"):
+        if field.use == "creation" or (wanted is None and field.use != "setting"):
             return True
         if wanted is None:
             return self.same({}, live) if isinstance(live, dict) else live in field.defaults

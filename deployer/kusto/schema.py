@@ -36,7 +36,7 @@ class SchemaResource(Resource):
     def __init__(self, database: Database, place: Place, sources: list[Source], *, values: Values) -> None:
         """Raises BadInput with every problem in the scripts."""
         super().__init__(f"{database.address}.schema", place)
-        self._database = database
+        self.database = database
         self._sources = sources
         self._folded = fold(sources, database.name, values)
         self._usages: set[str] = set()
@@ -73,7 +73,7 @@ class SchemaResource(Resource):
         self._usages.add(usage)
 
     def plan(self, run: Run) -> Proposal:
-        database = self._database
+        database = self.database
         declared = self._declared(run.values).schema
         if database.fresh:
             live = schema_reader.Live(Schema.empty(database.name), [])
@@ -86,6 +86,7 @@ class SchemaResource(Resource):
             raise Failure(
                 f"the server describes {self._address_of(blind)} in a way that is not understood: {blind.reason}"
             )
+        schema_reader.find_backfills(database, live, declared)
         migration = migrate(declared, live.schema, self._setting(run, declared, live.schema))
         unreadable = list(dict.fromkeys(map(self._address_of, live.unreadable)))
         notes = [Remark(address, "not understood, and left alone") for address in unreadable]
@@ -107,7 +108,7 @@ class SchemaResource(Resource):
         """With the references that have become known since the scripts were first read."""
         if not any(MARKS[0] in source.text for source in self._sources):
             return self._folded
-        folded = fold(self._sources, self._database.name, values)
+        folded = fold(self._sources, self.database.name, values)
         # These are told apart by their text, which must not depend on what happens to be known.
         folded.schema.rows = self._folded.schema.rows
         return folded
@@ -122,7 +123,7 @@ class SchemaResource(Resource):
         }
         ours = {*declared.entities, *declared.dropped, *former}
         self.strangers = [
-            ref.address(self._database.address) for ref in live.schema.entities if ref not in ours
+            ref.address(self.database.address) for ref in live.schema.entities if ref not in ours
         ]
         self.strangers += dict.fromkeys(
             self._address_of(row)
@@ -132,11 +133,11 @@ class SchemaResource(Resource):
 
     def _address_of(self, row: Unreadable) -> str:
         if row.subject:
-            return row.subject.address(self._database.address, *row.part)
-        return f"{self._database.address}.other.{'_'.join(row.words.split()[1:])}"
+            return row.subject.address(self.database.address, *row.part)
+        return f"{self.database.address}.other.{'_'.join(row.words.split()[1:])}"
 
     def _setting(self, run: Run, declared: Schema, live: Schema) -> Setting:
-        database = self._database
+        database = self.database
         setting = partial(
             Setting,
             database.address,
@@ -164,7 +165,7 @@ class SchemaResource(Resource):
     def _history(self) -> tuple[Past, ...]:
         history = []
         for number in count():
-            if not (entry := self._database.ledger.entry(ledger_key(number))):
+            if not (entry := self.database.ledger.entry(ledger_key(number))):
                 break
             history.append(Past(entry.state, entry.digest))
         return tuple(history)
@@ -179,10 +180,10 @@ class SchemaResource(Resource):
         ]
 
     def _steps(self, values: Values, declared: Schema, migration: Migration) -> list[Step]:
-        check = ViolationCheck(self._database, declared, migration)
+        check = ViolationCheck(self.database, declared, migration)
 
         def perform(operations: list[Operation], work: Work) -> None:
-            writer = Writer(self._database, values, work, operations)
+            writer = Writer(self.database, values, work, operations)
             check.begin(work)
             broken = set()
             with contextlib.suppress(Stopped):

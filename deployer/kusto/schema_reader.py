@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from deployer.kql.code import hidden_values, is_unseen, terms, unbracketed
 from deployer.kql.fold import Unreadable, fold_live
 from deployer.kql.migration.parts import role_changes
 from deployer.kql.policies import POLICIES
-from deployer.kql.quoting import name
+from deployer.kql.quoting import name, string
 from deployer.kql.scalars import FLAG, SPAN, read_json
 from deployer.kql.schema import (
     Entity,
@@ -31,6 +31,7 @@ from deployer.kql.schema import (
 from deployer.kusto.client import KustoError, Row
 from deployer.kusto.database import Database
 from deployer.kusto.ledger import LEDGER
+from deployer.kusto.operations import RUNNING
 from deployer.problems import Place
 
 NOWHERE = Place("")
@@ -41,6 +42,7 @@ MOST_READS_AT_ONCE = 8  # a small cluster throttles at 20
 class Live:
     schema: Schema
     unreadable: list[Unreadable]
+    unhealthy: list[str] = field(default_factory=list)  # views that are enabled, but not up to date
 
 
 def show_all(database: Database, texts: list[str]) -> list[list[Row]]:
@@ -68,13 +70,20 @@ def read_entities(database: Database) -> Live:
     live = from_script(database, script)
     schema = live.schema
     _add_views(schema, views)
+    live.unhealthy = [row["Name"] for row in views if row["IsEnabled"] and not row["IsHealthy"]]
     for row in groups:
         schema.entities[Ref(EntityGroup.kind, row["Name"])] = EntityGroup(
             row["Name"], NOWHERE, members=_json(row["Entities"]) or []
         )
     if any(schema.all(ExternalTable)):
         _add_exports(schema, database.show(".show continuous-exports"))
+    # A command that is not understood does no harm if one of these lists has supplied its entity.
+    live.unreadable = [row for row in live.unreadable if row.part or not _is_listed(row.subject, schema)]
     return live
+
+
+def _is_listed(ref: Ref | None, schema: Schema) -> bool:
+    return ref in schema.entities and isinstance(schema.entities[ref], View | Export | EntityGroup)
 
 
 def complete(database: Database, live: Schema, declared: Schema, *, identities: bool) -> None:
@@ -97,6 +106,21 @@ def complete(database: Database, live: Schema, declared: Schema, *, identities: 
     }
     for absorb, rows in zip(reads.values(), show_all(database, list(reads)), strict=True):
         absorb(rows)
+
+
+def find_backfills(database: Database, live: Live, declared: Schema) -> None:
+    """An interrupted run may have left one running. The server's log does not say for which view."""
+    filling = [
+        view
+        for view in live.unhealthy
+        if (wanted := declared.get(View, view)) and wanted.settings.get("backfill")
+    ]
+    if filling and (view := live.schema.get(View, filling[0])):
+        where = f"Database == {string(database.name)} and Operation == 'MaterializedViewCreateOrAlter'"
+        log = database.show(f".show operations | where {where}")
+        ended = {row["OperationId"] for row in log if row["State"] not in RUNNING}
+        unended = sorted({row["OperationId"] for row in log} - ended)
+        view.backfills = [each for each in unended if database.operation(each)]
 
 
 def read_policy(rows: list[Row], kind: str) -> Any:

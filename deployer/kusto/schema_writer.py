@@ -11,6 +11,7 @@ from deployer.kql.code import hidden_values, masked, without_secrets
 from deployer.kql.lexer import split_script
 from deployer.kql.migration.operations import (
     AddRows,
+    Await,
     Backfill,
     ClearCache,
     Operation,
@@ -85,7 +86,8 @@ class Writer:
         for operation in self._operations:
             alone = not _fits_in_script(operation)
             size += len(operation.command)
-            if batch and (alone or len(batch) == MOST_COMMANDS or size > MOST_CHARACTERS):
+            full = len(batch) >= (2 * MOST_COMMANDS if operation.joined else MOST_COMMANDS)
+            if batch and (alone or full or size > MOST_CHARACTERS):
                 yield batch
                 batch, size = [], len(operation.command)
             if alone:
@@ -146,6 +148,8 @@ class Writer:
                 for row in database.execute(command):
                     if "OperationId" in row:
                         database.wait(row["OperationId"], self._work)
+            case Await():
+                database.wait(operation.operation_id, self._work)
             case Switch():
                 views = database.show(".show materialized-views")
                 if any(

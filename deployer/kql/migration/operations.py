@@ -17,10 +17,19 @@ class Operation:
     command: str
     changes: list[Change]
     place: Place
+    # It belongs in one request with the one before it, which the server finishes even if we are killed.
+    joined: bool = field(default=False, kw_only=True)
 
 
 class Backfill(Operation):
     """The command starts work on the server, which has to be waited for."""
+
+
+@dataclass(eq=False)
+class Await(Operation):
+    """Waits for a backfill that an earlier run started, and has no command."""
+
+    operation_id: str
 
 
 @dataclass(eq=False)

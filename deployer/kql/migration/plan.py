@@ -15,7 +15,7 @@ from deployer.kql.migration import (
     updates,
     views,
 )
-from deployer.kql.migration.operations import ClearCache, Migration, Operation, Setting
+from deployer.kql.migration.operations import AddRows, Backfill, ClearCache, Migration, Operation, Setting
 from deployer.kql.migration.ordering import ordered
 from deployer.kql.migration.state import REMOVAL, Diff
 from deployer.kql.schema import Schema, Table
@@ -48,20 +48,11 @@ def _clear_streaming_cache(diff: Diff) -> None:
     streamed = [name for name in diff.streamed if policies.streams(diff, name)]
     operations = diff.result.operations
     if streamed and operations:
-        # As soon as the schema is whole: a backfill may take hours.
-        last = max(
-            (n for n, operation in enumerate(operations) if _is_about_table(diff, operation)), default=0
-        )
+        slow = (n for n, operation in enumerate(operations) if isinstance(operation, Backfill | AddRows))
+        position = max(next(slow, len(operations)), 1)
+        previous = operations[position - 1]
         command = commands.clear_streaming_cache(streamed)
-        operations.insert(
-            last + 1, ClearCache(command, operations[last].changes[-1:], operations[last].place)
-        )
-
-
-def _is_about_table(diff: Diff, operation: Operation) -> bool:
-    change = operation.changes[-1]
-    kinds = (f"{diff.setting.address}.tables.", f"{diff.setting.address}.functions.")
-    return change.action != "run" and change.address.startswith(kinds)
+        operations.insert(position, ClearCache(command, previous.changes[-1:], previous.place))
 
 
 def _show(operation: Operation) -> None:

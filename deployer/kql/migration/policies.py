@@ -7,7 +7,15 @@ from deployer.durations import parse_duration, timespan
 from deployer.engine.plan import Action, Change, FieldChange
 from deployer.kql import commands
 from deployer.kql.code import hidden_values
-from deployer.kql.migration.state import FIRST, LATE, Diff, setting_changes, shown
+from deployer.kql.migration.state import (
+    FIRST,
+    INHERITED_RETENTION,
+    LATE,
+    OWN_RETENTION,
+    Diff,
+    setting_changes,
+    shown,
+)
 from deployer.kql.policies import (
     FOREVER,
     POLICIES,
@@ -41,23 +49,29 @@ def compare(diff: Diff, wanted: Entity, live: Entity | None) -> None:
         kind, before = POLICIES[name], live.policy(name) if live else None
         after = value_after(diff, wanted, kind, before)
         if kind.same(after, before):
-            if kind.queries and after:
-                diff.note_unseen(
-                    diff.address(wanted.ref, "policies", name),
-                    hidden_values(after["Query"]),
-                    [before["Query"]],
-                )
+            if isinstance(after, dict) and before:
+                _note_uncompared(diff, diff.address(wanted.ref, "policies", name), kind, after, before)
             continue
         node, loss = FIRST if wanted.kind == "database" else wanted.ref, ""
         if kind is RETENTION:
-            shorter, loss = _shortening(diff, wanted, live, before, after)
-            # Not before every table has the policy that is to protect it, or to carry its rows on.
-            node = LATE if shorter else node
+            loss = _shortening(diff, wanted, live, before, after)
+            if wanted.kind == "database":
+                node = INHERITED_RETENTION
+            elif live and after is not None:
+                # Without retention, a table's rows are lost unless its update policies are in place.
+                node = OWN_RETENTION if retention_of(after) else LATE
         elif kind is SECURITY:
             node = _security_node(diff, wanted, after)
         elif live:
             loss = _loss(name, before, after)
         emit(diff, node, wanted, live, kind, after, loss=loss)
+
+
+def _note_uncompared(diff: Diff, address: str, kind: PolicyKind, wanted: Any, live: Any) -> None:
+    if kind.queries:
+        diff.note_unseen(address, hidden_values(wanted["Query"]), [live["Query"]])
+    if ignored := kind.fields.ignored(wanted, live):
+        diff.note(address, f"the server does not keep the setting {', '.join(ignored)}")
 
 
 def value_after(diff: Diff, wanted: Entity, kind: PolicyKind, before: Any, *, quiet: bool = False) -> Any:
@@ -177,24 +191,20 @@ def _database_retention(diff: Diff) -> tuple[timedelta, timedelta]:
     return before_period, _or(diff.setting.retention_after, after_period)
 
 
-def _shortening(diff: Diff, wanted: Entity, live: Entity | None, before: Any, after: Any) -> tuple[bool, str]:
-    """Whether the retention that is in effect gets shorter, and the loss if rows that exist are affected."""
+def _shortening(diff: Diff, wanted: Entity, live: Entity | None, before: Any, after: Any) -> str:
+    """The loss, if the retention that is in effect for rows that exist gets shorter."""
     was, will_be = _database_retention(diff)
     if wanted.kind != "database":
         was, will_be = _or(retention_of(before), was), _or(retention_of(after), will_be)
-    if will_be >= was:
-        return False, ""
+    if will_be >= was or not live:
+        return ""
     shortening = f"from {SPAN.write(timespan(was))} to {SPAN.write(timespan(will_be))}"
     if wanted.kind != "database":
         inherited = " (the database's)" if after is None else ""
-        loss = f"Shortening retention {shortening}{inherited} deletes older rows" if live else ""
-        return bool(live) or not will_be, loss
+        return f"Shortening retention {shortening}{inherited} deletes older rows"
     heirs = [entity.name for entity in diff.live.entities.values() if _inherits(diff, entity)]
     listed = ", ".join(heirs[:5]) + (f" and {len(heirs) - 5} more" if len(heirs) > 5 else "")
-    return (
-        True,
-        f"Shortening the database's retention {shortening} deletes older rows of {listed}" if heirs else "",
-    )
+    return f"Shortening the database's retention {shortening} deletes older rows of {listed}" if heirs else ""
 
 
 def _inherits(diff: Diff, live: Entity) -> bool:

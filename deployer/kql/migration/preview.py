@@ -8,7 +8,7 @@ from deployer.kql import commands
 from deployer.kql.migration.operations import Answer
 from deployer.kql.migration.state import Diff
 from deployer.kql.quoting import short_name
-from deployer.kql.schema import Function, Table
+from deployer.kql.schema import Function, Table, View
 
 
 def outputs(diff: Diff, queries: list[str]) -> list[Answer]:
@@ -31,7 +31,7 @@ def _question(diff: Diff, query: str) -> str | Answer:
             continue
         if isinstance(entity, Function):
             lets.append(f"let {short_name(ref.name)} = {commands.signature(entity)};")
-        elif isinstance(entity, Table) and (columns := diff.columns_after(ref.name)):
+        elif isinstance(entity, Table | View) and (columns := diff.columns_after(ref.name)):
             lets.append(f"let {short_name(ref.name)} = datatable{commands.columns(columns)}[];")
         else:
             return Answer(not_run=f"it uses {ref}, which this run changes")

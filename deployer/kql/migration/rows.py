@@ -4,14 +4,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import count
+from math import inf
 
-from deployer.engine.plan import Change
 from deployer.kql import commands
 from deployer.kql.code import terms
-from deployer.kql.migration.operations import AddRows, Remember
+from deployer.kql.migration.operations import AddRows, Operation, Remember
 from deployer.kql.migration.state import FIRST, Diff
 from deployer.kql.migration.updates import feeds
-from deployer.kql.schema import Ref, Rows, Table
+from deployer.kql.queries import in_order
+from deployer.kql.schema import Export, Ref, Rows, Table, View
 from deployer.problems import Place
 
 RETIRED = "retired"  # the digest of an entry that no longer speaks for any rows
@@ -39,57 +41,37 @@ def compare(diff: Diff) -> None:
         return
     history, corrections = _history(diff)
     identities = dict(zip(diff.declared.rows, _identities(diff.declared.rows), strict=True))
-    pending = [
-        rows
-        for table in dict.fromkeys(r.table for r in identities)
-        for rows in _pending(table, identities, history)
-    ]
-    number = len(diff.setting.history)
+    current = {(rows.table, identity) for rows, identity in identities.items()}
+    pending = _pending(identities, history)
+    numbers = count(len(diff.setting.history))
     previous: list[Ref] = []
-    changes = []
-    for rows in filter(set(pending).__contains__, identities):
-        identity = identities[rows]
+    for rows, identity in pending.items():
         own = [entry for entry in history if entry.table == rows.table]
-        entry = next((e for e in own if e.identity == identity and e.state != "done"), None)
-        if not entry:
-            entry, number = _Entry(number, "", identity, rows.table), number + 1
-        current = {identities[other] for other in identities if other.table == rows.table}
-        outdated = [
-            e
-            for e in own
-            if e.state != "failed"
-            and (
-                e.identity not in current
-                or (_replaces(identity) and e.state == "done" and _replaces(e.identity))
-            )
-        ]
-        history = [e for e in history if e not in outdated]
+        outdated = [e for e in own if e.state != "failed" and (e.table, e.identity) not in current]
+        history = [entry for entry in history if entry not in outdated]
+        unfinished = next((e for e in own if e.identity == identity and e.state != "done"), None)
+        entry = unfinished or _Entry(next(numbers), "failed", identity, rows.table)
         node = Ref("rows", str(entry.number))
         diff.needs[node] = [*previous, *_needs(diff, rows, node)]
-        change = _change(diff, rows, identity, bool(outdated))
-        tag = f"deploy-{identity}"
-        diff.nodes[node].append(
-            AddRows(
-                commands.add_rows(rows, tag),
-                [change],
-                rows.place,
-                ledger_key(entry.number),
-                entry.digest,
-                rows.table,
-                tag,
-            )
-        )
-        diff.nodes[node] += [
-            Remember("", [change], rows.place, ledger_key(e.number), RETIRED) for e in outdated
-        ]
+        diff.nodes[node] = _operations(diff, rows, entry, outdated)
         previous = [node]
-        changes.append(change)
     # Before anything else, so that no interruption leaves the ledger speaking of the wrong table.
-    renames = [
-        change for operation in diff.nodes[FIRST] for change in operation.changes if change.action == "rename"
+    if served := diff.nodes[FIRST][:1] or (previous and diff.nodes[previous[0]]):
+        changes = served[0].changes
+        diff.nodes[FIRST][:0] = [Remember("", changes, Place(""), key, digest) for key, digest in corrections]
+
+
+def _operations(diff: Diff, rows: Rows, entry: _Entry, outdated: list[_Entry]) -> list[Operation]:
+    begun = entry.state != "failed"  # by an interrupted run, which had all the consent that it needed
+    loss, note = ("", "") if begun else _risk(diff, rows, edited=bool(outdated))
+    change = diff.change(Ref(Table.kind, rows.table), "run", "rows", entry.identity, loss=loss, note=note)
+    # An edit that is later undone must not meet its own earlier tag.
+    tag = f"deploy-{entry.identity}" + (f"-{entry.number}" if outdated else "")
+    command, key = commands.add_rows(rows, tag), ledger_key(entry.number)
+    return [
+        AddRows(command, [change], rows.place, key, entry.digest, rows.table, tag),
+        *(Remember("", [change], rows.place, ledger_key(old.number), RETIRED) for old in outdated),
     ]
-    if served := (renames + changes)[:1]:
-        diff.nodes[FIRST][:0] = [Remember("", served, Place(""), key, digest) for key, digest in corrections]
 
 
 def _history(diff: Diff) -> tuple[list[_Entry], list[tuple[str, str]]]:
@@ -135,24 +117,17 @@ def _without_credentials(kind: str, text: str) -> str:
     return "" if kind == "hidden" else text
 
 
-def _replaces(identity: str) -> bool:
-    return identity.startswith("replace-")
-
-
-def _pending(table: str, identities: dict[Rows, str], history: list[_Entry]) -> list[Rows]:
-    done = {
-        entry.identity: entry.number for entry in history if entry.table == table and entry.state == "done"
-    }
-    pending: list[Rows] = []
-    replaced_at = (
-        -1
-    )  # what was added before a replacement is gone, and has to be added again if it follows it
+def _pending(identities: dict[Rows, str], history: list[_Entry]) -> dict[Rows, str]:
+    """A replacement also takes away what the commands after it added before it ran, so those run again."""
+    done = {(entry.table, entry.identity): entry.number for entry in history if entry.state == "done"}
+    replaced_at: dict[str, float] = {}
+    pending = {}
     for rows, identity in identities.items():
-        if rows.table == table:
-            if done.get(identity, -1) <= replaced_at:
-                pending.append(rows)
-            if _replaces(identity):
-                replaced_at = 2**63 if pending[-1:] == [rows] else done[identity]
+        number = done.get((rows.table, identity), -1)
+        if number <= replaced_at.get(rows.table, -1):
+            pending[rows] = identity
+        if rows.verb == "set-or-replace":
+            replaced_at[rows.table] = inf if rows in pending else number
     return pending
 
 
@@ -162,22 +137,28 @@ def _needs(diff: Diff, rows: Rows, node: Ref) -> list[Ref]:
     if not diff.columns_after(rows.table) and table not in diff.needs:  # this command makes the table
         diff.needs[table] = [node]
         return [ref for ref in used if ref != table]
-    return [table, *used, *(Ref("update", fed.name) for fed in feeds(diff, rows.table))]
+    # Whatever follows a table sees only the rows that come after it.
+    fed = feeds(diff, rows.table)
+    filled = {table, *fed}
+    followers = [
+        ref
+        for ref, entity in diff.declared.entities.items()
+        if isinstance(entity, View | Export) and not filled.isdisjoint(in_order([ref], diff.usage.of))
+    ]
+    return [table, *used, *(Ref("update", target.name) for target in fed), *followers]
 
 
-def _change(diff: Diff, rows: Rows, identity: str, edited: bool) -> Change:
+def _risk(diff: Diff, rows: Rows, *, edited: bool) -> tuple[str, str]:
+    """What needs consent, or else a note."""
     table = Ref(Table.kind, rows.table)
-    loss = note = ""
     if rows.verb == "set-or-replace":
-        if emptied := [ref.name for ref in (table, *feeds(diff, rows.table)) if ref in diff.live.entities]:
-            loss = f"This replaces all the rows of {', '.join(emptied)}"
-    elif edited:
-        loss = (
-            f"An earlier version of the scripts added rows to '{rows.table}' with a command that has since changed "
-            "or gone. Those rows stay, so this one may duplicate them"
-        )
-    elif table in diff.live.entities:
-        note = "It runs once. If these rows were added without deploy, they will be there twice."
-        if rows.verb == "set":
-            loss = f"'.set' makes a new table, but '{rows.table}' exists, so this may duplicate its rows"
-    return diff.change(table, "run", "rows", identity, loss=loss, note="" if loss else note)
+        emptied = [ref.name for ref in (table, *feeds(diff, rows.table)) if ref in diff.live.entities]
+        return f"This replaces all the rows of {', '.join(emptied)}" if emptied else "", ""
+    if table not in diff.live.entities:
+        return "", ""
+    if edited:
+        earlier = f"A command that has since changed or gone added rows to '{rows.table}'"
+        return f"{earlier}. They stay, so this one may duplicate them", ""
+    if rows.verb == "set":
+        return f"'.set' makes a new table, but '{rows.table}' exists, so this may duplicate its rows", ""
+    return "", "It runs once. If these rows were added without deploy, they will be there twice."

@@ -14,8 +14,12 @@ from deployer.kql.schema import E, Entity, Ref, Schema, Table
 from deployer.kql.settings import Fields
 from deployer.problems import Place
 
-# Operations are grouped in nodes. Most nodes are entities; these three are stages.
-FIRST, LATE, REMOVAL = (Ref("stage", name) for name in ("first", "late", "removal"))
+# Operations are grouped in nodes. Most nodes are entities; these are stages, in their order.
+FIRST = Ref("stage", "first")
+OWN_RETENTION = Ref("stage", "own retention")  # protects its table from a shorter one of the database
+INHERITED_RETENTION = Ref("stage", "inherited retention")
+LATE = Ref("stage", "late")
+REMOVAL = Ref("stage", "removal")
 LABELS = ("folder", "docstring")
 
 
@@ -29,7 +33,9 @@ class Diff:
         self.needs: dict[Ref, list[Ref]] = {}  # of the nodes that are not entities
         self.unvalidated: dict[Ref, Callable[[], None]] = {}  # lets a function precede what it mentions
         self.usage = Usage(self.after)
-        self.columns: dict[str, dict[str, str]] = {}  # of each declared table, after the migration
+        self.columns: dict[
+            str, dict[str, str]
+        ] = {}  # after the migration: of declared tables, and of some views
         self.altered: set[Ref] = set()  # new, or with other columns or other logic
         self.lost: dict[Ref, set[str]] = defaultdict(set)  # columns that go, or get another name
         self.retyped: dict[Ref, set[str]] = defaultdict(set)

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 from deployer.engine.plan import Change, FieldChange
 from deployer.kql import commands, properties
-from deployer.kql.code import hidden_values, is_unseen, mentions, same_code
+from deployer.kql.code import Term, hidden_values, is_unseen, mentions, same_code
 from deployer.kql.migration import parts, policies, removal
-from deployer.kql.migration.operations import Backfill, Operation, Switch
+from deployer.kql.migration.operations import Await, Backfill, Operation, Switch
 from deployer.kql.migration.preview import outputs
 from deployer.kql.migration.state import Diff, setting_changes, shown, shown_code
 from deployer.kql.queries import Aggregation, in_order
 from deployer.kql.quoting import short_name
-from deployer.kql.schema import Ref, View
+from deployer.kql.schema import Ref, Table, View
 
 ALTER_NOTE = "Rows that are already in the view are not computed again."
 REPAIR_NOTE = "The view takes all its source's columns, and Kusto disables it unless it is altered to match."
@@ -49,6 +49,9 @@ def compare(diff: Diff) -> None:
             _create(diff, wanted, diff.change(ref, "create"))
         elif _compare(diff, wanted, live, dropping):
             live = None
+        elif wanted and live.backfills:
+            change = diff.change(ref, "run", "backfill", note="Waits for the backfill of an earlier run.")
+            diff.nodes[ref][:0] = [Await("", [change], wanted.place, each) for each in live.backfills]
         if wanted:
             parts.compare(diff, wanted, live)
             policies.compare(diff, wanted, live)
@@ -158,7 +161,7 @@ def _effect(
         return _Effect()
     if not old or old.columns is None or new.columns is None:
         return _inferred_effect(diff, view, before, after, disturbed or reviving)
-    types = dict(new.columns)
+    types = diff.columns[view.name] = dict(new.columns)
     for column, kind in old.columns:
         if types.get(column, kind) != kind:
             return _Effect(f"its column '{column}' changes from {kind} to {types[column]}")
@@ -177,7 +180,14 @@ def _inferred_effect(
         retyped &= set(mentions(view.query))
     if retyped:
         return _Effect(f"the type of '{min(retyped)}' changes in its source")
-    lost = [] if after.all_columns else [name for name in before.outputs if name not in after.outputs]
+    was, will_be = diff.live.get(Table, view.source.name), diff.columns_after(view.source.name)
+    for name in sorted(before.outputs.keys() & after.outputs.keys()):
+        if _typed(before.outputs[name], was.columns if was else {}) != _typed(after.outputs[name], will_be):
+            return _Effect(f"the type of its column '{name}' may change")
+    carried = [
+        name for name, given in before.outputs.items() if after.all_columns and given == [("word", name)]
+    ]
+    lost = [name for name in before.outputs if name not in after.outputs and name not in carried]
     if before.all_columns:
         lost += sorted({column for ref in reached for column in diff.lost.get(ref, ())})
     rewritten = before.shaping != after.shaping or any(
@@ -186,6 +196,11 @@ def _inferred_effect(
     may_lose = before.all_columns and (rewritten or not after.all_columns)
     reshaped = list(before.outputs) != list(after.outputs) or (after.all_columns and (disturbed or may_lose))
     return _Effect(lost=tuple(lost), may_lose=may_lose, reshaped=reshaped)
+
+
+def _typed(expression: list[Term], columns: dict[str, str]) -> list[str]:
+    """Two expressions that this makes equal have the same type."""
+    return [columns.get(term.text, term.text) if term.kind == "word" else term.kind for term in expression]
 
 
 def _rebuild(

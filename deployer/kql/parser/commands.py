@@ -112,6 +112,8 @@ def _execute(command: Command) -> None:
         raise command.unsupported()
     cursor.properties(properties.SCRIPT)
     cursor.need("<|")
+    if cursor.text[cursor.token.start + 1 :].lstrip().lower().startswith("execute"):
+        raise cursor.error("a database script cannot hold another")
     if cursor.token.kind != "end":
         parse(command)
 

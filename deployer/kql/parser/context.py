@@ -87,7 +87,8 @@ class Command:
             )
 
     def unsupported(self) -> ScriptError:
-        words = " ".join(filter(None, [self.cursor.text[: self.cursor.read_to].strip(), self.cursor.keyword]))
+        cursor = self.cursor
+        words = cursor.text[: cursor.token.start + len(cursor.keyword)]
         return self.cursor.error(
             f"'{' '.join(words.split())[:80]}' is not a command that declares a database's schema",
             "Check its spelling, or run it outside deploy and take it out of the scripts.",

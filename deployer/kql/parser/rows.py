@@ -63,8 +63,10 @@ def _property(cursor: Cursor, rows: Rows) -> None:
     elif not key.isidentifier():
         raise ScriptError(f"'{key}' is not a property", offset=start)
     else:
-        cursor.literal()
-        rows.properties[key] = cursor.text[start : cursor.read_to]
+        is_word = cursor.token.kind == "word"
+        value = cursor.literal()
+        is_text = is_word and value.isidentifier() and value.lower() not in ("true", "false")
+        rows.properties[key] = string(value) if is_text else cursor.text[start : cursor.read_to]
 
 
 def _strings(value: Any) -> list[str]:

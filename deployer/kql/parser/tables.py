@@ -28,7 +28,10 @@ def tables(command: Command) -> None:
     cursor = command.cursor
     if cursor.token.text != "(":
         _define(command, dict(cursor.several(lambda: (cursor.name(), cursor.columns()))))
-    elif not parts.change(command, [Ref(Table.kind, name) for name in cursor.listed(cursor.name)]):
+        return
+    refs = [Ref(Table.kind, name) for name in cursor.listed(cursor.name)]
+    command.subject = refs[0] if refs else None
+    if not parts.change(command, refs):
         raise cursor.expected("'policy'")
 
 

@@ -1,0 +1,102 @@
+"""Real users' scripts."""
+
+import json
+import re
+
+import pytest
+
+from deployer.engine.values import Values
+from deployer.kql.fold import fold, fold_live
+from deployer.kql.lexer import split_script
+from deployer.kql.schema import Ref, Table
+from deployer.kql.source import Source
+from deployer.problems import BadInput, read_source
+from tests.kql.bench import Bench, reasons
+from tests.support.shared import SHARED, needs_shared
+
+pytestmark = needs_shared
+SAMPLES = SHARED / "samples" / "kql"
+PARSED = SAMPLES / "parsed-by-microsoft.jsonl"
+VERDICTS = (
+    {v["file"]: v for v in map(json.loads, PARSED.read_text("utf-8").splitlines())} if PARSED.exists() else {}
+)
+_REFUSED_FOR = {
+    "is declared nowhere": (
+        "ADX-in-a-Day/RLS.kql",
+        "ADX-in-a-Day/lab2.kql",
+        "trender-sample-data.kql",
+        "Update__States__one-update-policy.kql",
+        "IngestionSetup_v1_0.kql",
+        "IngestionSetup_v1_2.kql",
+    ),
+    "Failed to resolve table": (
+        "az-dev-ops__state__script.kql",
+        "tutorials__multi-tenant__samples.kql",
+        "Platform_Inventory.KQLDatabase__DatabaseSchema.kql",
+        "HubSetup_Latest.kql",
+        "HubSetup_v1_2.kql",
+        "fn-regular.csl",
+    ),
+    "The local cloud did not run the ingestion": ("FabricRTA-in-a-Day/lab1.kql", "IngestNYCTaxi2014.kql"),
+    "did you mean 'OriginalSizeMBUpperBoundForMerge'": (
+        "perf-test__from-state.kql",
+        "perf-test__to-state.kql",
+    ),
+    "is another tool's placeholder": ("IngestionSetup_RawTables.kql",),
+    "has a second 'with' list": ("ADX-in-a-Day/lab1.kql",),
+    "names the missing column": ("Mappings__OneToTwo__target.kql",),
+    "KQL has no /* */ comments": ("service_order_enrichment_function.kql",),
+}
+REFUSED = {file: why for why, ends in _REFUSED_FOR.items() for file in VERDICTS if file.endswith(ends)}
+
+
+def outcome(text):
+    """Nothing if the script deploys and then plans empty, and otherwise why not."""
+    named = re.search(r"\.alter database (?:\[')?([\w-]+)", text)
+    bench = Bench(named[1] if named else "Db")
+    try:
+        plan = bench.plan(text)
+    except BadInput as error:
+        return str(error)
+    if plan.refused:
+        return reasons(plan.refused)
+    if failed := bench.attempt(text)[1].failed:
+        return failed[0][1]
+    assert bench.up(text).changes == []
+    return ""
+
+
+@pytest.mark.parametrize("file", VERDICTS)
+def test_a_sample_deploys_and_settles_or_is_refused_for_its_known_reason(file):
+    reason = outcome(read_source(SAMPLES / file))
+    if file in REFUSED:
+        assert re.search(rf"1\.kql:\d+: .*{re.escape(REFUSED[file])}", reason), reason
+    else:
+        assert reason == ""
+
+
+@pytest.mark.parametrize("file", VERDICTS)
+def test_boundaries_names_and_columns_agree_with_microsofts_parser(file):
+    statements, items = split_script(read_source(SAMPLES / file)), VERDICTS[file]["items"]
+    assert [(s.line, s.line + s.text.count("\n")) for s in statements] == [
+        (i["line"], i["endLine"]) for i in items
+    ]
+    for statement, item in zip(statements, items, strict=True):
+        assert statement.text.startswith(".") == (item["kind"] != "Query")
+        if "name" not in item or item["kind"].startswith("Show") or "Database" in item["kind"]:
+            continue
+        schema, unreadable = fold_live([statement.text], "Db")
+        named = [*schema.entities, *schema.dropped, *(row.subject for row in unreadable)]
+        assert item["name"] in [ref.name for ref in named if isinstance(ref, Ref)]
+        columns = {table.name: [list(pair) for pair in table.columns.items()] for table in schema.all(Table)}
+        assert columns == item.get("tables", {})
+        if "mapping" in item:
+            assert unreadable[0].part == ("mappings", item["mapping"]) or item.get("diagnostics")
+
+
+@pytest.mark.parametrize("file", [file for file in VERDICTS if file.endswith("DatabaseSchema.kql")])
+def test_fabrics_own_export_reads_as_a_live_schema(file):
+    text = read_source(SAMPLES / file)
+    live, unreadable = fold_live([statement.text for statement in split_script(text)], "Db")
+    assert unreadable == []
+    assert live.entities.keys() == fold([Source(file, text)], "Db", Values()).schema.entities.keys()
