@@ -38,9 +38,8 @@ def main(runs: int) -> None:
     print("| Command | Median | Slowest | Peak memory |\n|---|---|---|---|")
     for name in commands:
         seconds, megabytes = zip(*(one[name] for one in rounds), strict=True)
-        print(
-            f"| {name} | {statistics.median(seconds):.2f} s | {max(seconds):.2f} s | {max(megabytes):.0f} MB |"
-        )
+        times = f"{statistics.median(seconds):.2f} s | {max(seconds):.2f} s"
+        print(f"| {name} | {times} | {max(megabytes):.0f} MB |")
 
 
 if __name__ == "__main__":

@@ -139,6 +139,11 @@ class ArmResource(Resource):
         tags = {OWNER_TAG: self.azure.identity.owner, ADDRESS_TAG: self.address}
         return {"tags": tags} if self.kind.tagged else {}
 
+    def _new_body(self) -> Body:
+        """A default gives way to another spelling of the same setting that the spec declares."""
+        superseded = {rule.supersedes for name, rule in self.kind.rules.items() if get(self.declared, name)}
+        return without(self.at_creation, lambda name, value: value is None or name in superseded)
+
     def _differences(self, live: Body) -> list[Difference]:
         wanted = merged(without(self.wanted(live), lambda name, _: name in self.ignored), self._mark())
         return fields.differences(self.azure.values.resolve(wanted), live, self.kind.rules)
@@ -152,7 +157,7 @@ class ArmResource(Resource):
         if self.existing:
             return Proposal() if live else self._refuse(f"it is marked `existing`, but {what} was not found")
         if live is None:
-            body = without(self.at_creation, lambda _, value: value is None)
+            body = self._new_body()
             change = self._change(
                 "create", [Difference(p, None, v, fields.Rule()) for p, v in fields.leaves(body)]
             )
@@ -234,14 +239,13 @@ class ArmResource(Resource):
             raise Failure("someone else created it after the plan was made; plan again")
         if not kind.tagged:
             self.azure.records.add(self.id)
-        if live and self.replaced:
-            work.status("deleting the old one")
-            arm.write("DELETE", self.id, kind.version, seconds=kind.seconds.delete)
-            work.status("creating the new one")
-            live = None
-        if live is None:
-            body = without(merged(self.at_creation, self._mark()), lambda _, value: value is None)
-            self.put("PUT", self.azure.values.require(body), kind.seconds.create, work)
+        if live is None or self.replaced:
+            body = self.azure.values.require(merged(self._new_body(), self._mark()))
+            if live:
+                work.status("deleting the old one")
+                arm.write("DELETE", self.id, kind.version, seconds=kind.seconds.delete)
+                work.status("creating the new one")
+            self.put("PUT", body, kind.seconds.create, work)
         elif not self._update(live, work):
             self.publish(live)
             return

@@ -82,6 +82,9 @@ def _syntax_problem(error: yaml.YAMLError, text: str, path: Path) -> Problem:
     hint = ""
     if unquoted := re.match(r"\$\{[^}]*\}", line[max(at.column - 1, 0) :]):
         hint = f'Inside {{ }} or [ ], put a value with a reference in quotes: "{unquoted[0]}".'
+    elif "\xa0" in text:
+        first = text.count("\n", 0, text.index("\xa0")) + 1
+        hint = f"Line {first} has a no-break space, as text copied from the web may. Type a plain one."
     elif "\t" in line:
         hint = "Indent with spaces, not tabs."
     elif error.context and error.context_mark:

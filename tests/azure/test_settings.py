@@ -204,3 +204,10 @@ def test_what_hangs_on_a_replaced_resource_comes_back_in_the_same_run(rig, old, 
     rig.assert_settled()
     rig.run("run", "send")
     rig.run("check")
+
+
+def test_a_raw_spelling_of_a_setting_displaces_our_default(rig):
+    rig.spec("eventhubs: {ingest: {hubs: {events: {properties: {messageRetentionInDays: 5}}}}}")
+    rig.up()
+    assert rig.live(HUB)["properties"]["retentionDescription"]["retentionTimeInHours"] == 120
+    rig.assert_settled()

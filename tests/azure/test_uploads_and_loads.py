@@ -2,6 +2,7 @@ import pytest
 from azure.storage.blob import ContainerClient
 
 from deployer.local.messages import Response
+from tests.support.oracle import needs_oracle, objections
 from tests.support.rig import actions, refusal
 
 DATABASE = "kusto.main.databases.Db"
@@ -142,3 +143,33 @@ def test_a_second_caller_is_granted_access_and_the_first_keeps_it(project, monke
         assert project.up("--format", "json").json["done"] == [UPLOAD]
         project.assert_settled()
     project.assert_settled()
+
+
+def test_a_renamed_table_is_not_loaded_again(project):
+    project.up()
+    project.write("schema.kql", ".create table T (a: long)\n.rename table T to U")
+    project.edit("table: T", "table: U")
+    project.up()
+    assert project.count(DATABASE, "U") == 2
+    project.assert_settled()
+
+
+@needs_oracle
+def test_microsofts_parser_accepts_every_command_of_a_load_and_its_recovery(project):
+    commands = []
+
+    def record(request, serve):
+        if request.path.endswith("/mgmt"):
+            commands.append(request.json["csl"])
+        return (
+            Response(502)
+            if is_ingestion(request) and sum(".ingest async" in c for c in commands) == 1
+            else serve()
+        )
+
+    with project.intercepting(record):
+        project.up(code=1)
+        project.up()
+    assert any("policy retention" in command and command.startswith(".show") for command in commands)
+    assert objections(commands) == {}
+    assert project.count(DATABASE, "T") == 2

@@ -55,6 +55,7 @@ def test_all_kinds_of_problem_come_at_once(rig):
         ("storage: {a: {}}\nstorage: {b: {}}", 4, "'storage' is repeated"),
         ("storage: {a: {name: ${var.x}}}", 3, 'in quotes: "${var.x}"'),
         ("storage:\n\ta: {}", 4, "spaces, not tabs"),
+        ("storage:\xa0\n  a: {}", 4, "Line 3 has a no-break space"),
         ("storag: {}", 3, "Did you mean 'storage'?"),
         ("storage: [a]", 3, "a mapping"),
         ("storage: {a.b: {}}", 3, "not a valid key"),

@@ -1,8 +1,10 @@
 """Data Explorer clusters, databases and principals."""
 
-# ruff: noqa: RUF012 (Kind declares these as class variables)
+from collections.abc import Mapping, Sequence
 
+# ruff: noqa: RUF012 (Kind declares these as class variables)
 from datetime import timedelta
+from typing import ClassVar
 from uuid import NAMESPACE_URL, uuid5
 
 from deployer.durations import iso_duration, parse_duration
@@ -190,7 +192,7 @@ class ClusterPrincipal(connections.ClusterChild):
     defaults = {"properties": {"principalId": ""}}
     optional = "principalType role tenantId"
     required = ("properties.principalId", "properties.principalType", "properties.role")
-    choices = {
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {
         "properties.principalType": ("App", "Group", "User"),
         "properties.role": ("AllDatabasesAdmin", "AllDatabasesViewer", "AllDatabasesMonitor"),
     }
