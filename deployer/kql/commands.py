@@ -1,6 +1,6 @@
 """Writes the model as commands."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from deployer.kql import properties
@@ -106,7 +106,8 @@ def switch(entity: View | Export) -> str:
 
 
 def function(entity: Function) -> str:
-    return f".create-or-alter function{_with(properties.FUNCTION, entity.settings, entity)} {name(entity.name)}{signature(entity)}"
+    options = _with(properties.FUNCTION, entity.settings, entity)
+    return f".create-or-alter function{options} {name(entity.name)}{signature(entity)}"
 
 
 def signature(entity: Function) -> str:
@@ -148,21 +149,22 @@ def external_table(table: ExternalTable) -> str:
 
 
 def _layout(layout: dict[str, Any]) -> str:
-    clauses = {
+    clauses: dict[str, Callable[[str], str]] = {
         "kind": "kind={}".format,
         "table": lambda table: f"table={name(table)}",
         "partitions": lambda text: _closed(text, "partition by (", ")"),
         "pathformat": lambda text: _closed(text, "pathformat=(", ")"),
         "dataformat": lambda text: f"dataformat={text if text.isalnum() else name(text)}",
     }
-    return " ".join(write(layout[clause]) for clause, write in clauses.items() if layout.get(clause))  # type: ignore[operator]
+    return " ".join(write(layout[clause]) for clause, write in clauses.items() if layout.get(clause))
 
 
 def export(entity: Export, *, was_disabled: bool = False) -> str:
     over = f" over {_listed(map(name, entity.over))}" if entity.over else ""
     state = {"isDisabled": not entity.enabled} if was_disabled or not entity.enabled else {}
     settings = _with(properties.EXPORT, entity.settings | state)
-    return f".create-or-alter {target(entity.ref)}{over} to table {name(entity.target)}{settings} <| {entity.query}"
+    head = f".create-or-alter {target(entity.ref)}{over} to table {name(entity.target)}"
+    return f"{head}{settings} <| {entity.query}"
 
 
 def entity_group(group: EntityGroup, *, exists: bool) -> str:
@@ -179,8 +181,10 @@ def mapping(owner: Ref, kind: str, mapping_name: str, entries: list[Entry] | Non
 
 
 def principals(verb: str, owner: Ref, role: str, members: list[Principal]) -> str:
+    if not members:
+        return f".{verb} {target(owner)} {role} none"
     listed = _listed(string(member.name) for member in members)
-    description = f" {string(members[0].description)}" if verb == "add" and members[0].description else ""
+    description = f" {string(members[0].description)}" if verb != "drop" and members[0].description else ""
     return f".{verb} {target(owner)} {role} {listed}{description}"
 
 
@@ -219,7 +223,8 @@ def _policy_value(kind: PolicyKind, value: Any, hidden: bool) -> str:
             options = _with(
                 kind.fields, {key: item for key, item in value.items() if key not in ("IsEnabled", "Query")}
             )
-            return f"{'enable' if value['IsEnabled'] else 'disable'}{options} {string(value['Query'], hidden=hidden)}"
+            state = "enable" if value["IsEnabled"] else "disable"
+            return f"{state}{options} {string(value['Query'], hidden=hidden)}"
         case "order":
             return _listed(f"{name(key['Column'])} {key['Order']}" for key in value["Keys"])
         case "mirroring" if isinstance(value.get("Partitions", ""), str):
@@ -250,4 +255,5 @@ def add_rows(rows: Rows, tag: str) -> str:
 
 
 def clear_streaming_cache(tables: list[str]) -> str:
-    return f".clear {f'table {name(tables[0])}' if len(tables) == 1 else 'database'} cache streamingingestion schema"
+    scope = f"table {name(tables[0])}" if len(tables) == 1 else "database"
+    return f".clear {scope} cache streamingingestion schema"

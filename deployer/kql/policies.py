@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from deployer.durations import parse_duration
+from deployer.kql.code import same_declarations, split, terms, unbracketed
 from deployer.kql.scalars import FLAG, MOMENT, NUMBER, SPAN, Scalar, choice
 from deployer.kql.schema import Entity
 from deployer.kql.settings import CASELESS, DECLARATIONS, NESTED, QUERY, SERVER, Field, Fields
@@ -72,6 +73,14 @@ class PolicyKind:
 
 def _read_usages(value: Any) -> str:
     return ", ".join(sorted(set(re.findall(r"\w+", str(value))), key=str.lower))
+
+
+def _same_partitions(wanted: Any, live: Any) -> bool:
+    """`.show ... policy` gives them as objects, whose form is not documented beyond their names."""
+    if isinstance(wanted, str) and isinstance(live, list):
+        names = [partition[0].text for partition in split(unbracketed(terms(wanted)), ",") if partition]
+        return names == [partition.get("Name") for partition in live]
+    return same_declarations(wanted, live) if isinstance(wanted, str) else bool(wanted == live)
 
 
 def _flag(default: bool) -> Field:
@@ -233,7 +242,7 @@ _KINDS = (
             TargetLatencyInMinutes=_number(180),
             Backfill=Field(FLAG, use="creation"),
             EffectiveDateTime=Field(MOMENT, use="creation"),
-            Partitions=DECLARATIONS._replace(scalar=None),
+            Partitions=Field(None, same=_same_partitions),
             PathFormat=DECLARATIONS._replace(use="filled"),
             Format=Field(
                 use="filled", same=lambda wanted, live: True
@@ -268,10 +277,18 @@ def retention_of(policy: Any) -> timedelta | None:
     return None if policy is None else parse_duration(policy.get("SoftDeletePeriod", FOREVER))
 
 
-def update_entries(entity: Entity | None) -> list[dict[str, Any]]:
-    """The entries of a table's update policy that are switched on."""
-    entries = entity.policy("update") if entity else None
+def switched_on(entries: list[dict[str, Any]] | None) -> list[dict[str, Any]]:
     return [entry for entry in entries or [] if entry.get("IsEnabled", True)]
+
+
+def update_entries(entity: Entity | None) -> list[dict[str, Any]]:
+    """The entries of a table's update policy that are in force."""
+    return switched_on(entity.policy("update") if entity else None)
+
+
+def query_entries(value: Any) -> list[dict[str, Any]]:
+    """The objects that hold the queries of an update or row-level security policy."""
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def merge_identities(earlier: list[dict[str, Any]], later: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -1,8 +1,6 @@
 """Filling references into KQL, each escaped for the place where it lands."""
 
 import re
-from collections.abc import Callable, Iterator
-from itertools import groupby
 
 from deployer.engine.values import MARKS, REFERENCE, Values, as_written
 from deployer.kql.lexer import Token, inline_rows, string_value, tokens
@@ -43,10 +41,20 @@ def fill(code: str, values: Values) -> str:
     return "".join(parts) + code[end:]
 
 
-def _runs(code: str) -> Iterator[list[Token]]:
+def _runs(code: str) -> list[list[Token]]:
     """Each token alone, except that adjacent literals, which make one string, stay together."""
-    for is_string, run in groupby(tokens(code, comments=True), lambda token: token.kind == "string"):
-        yield from [list(run)] if is_string else ([token] for token in run)
+    runs: list[list[Token]] = []
+    open_run = None  # the index of the string that a literal would continue
+    for token in tokens(code, comments=True):
+        if token.kind == "string" and open_run is not None:
+            del runs[open_run + 1 :]  # comments between the parts
+            runs[open_run].append(token)
+            continue
+        is_mapping_name = bool(runs) and runs[-1][0].text.lower() == "mapping"  # its JSON follows it directly
+        if token.kind != "comment":
+            open_run = len(runs) if token.kind == "string" and not is_mapping_name else None
+        runs.append([token])
+    return runs
 
 
 def _fill_literal(run: list[Token], values: Values, is_code: bool) -> str:
@@ -77,10 +85,9 @@ def _fill_json(text: str, values: Values) -> str:
             parts[index] = _fill_bare(part, values, 0)
             continue
         key = "".join(parts[max(index - 2, 0) : index])
-        inner: Callable[[str], str] = values.resolve
-        if re.search(r"""\bquery['"]?\s*:\s*$""", key, re.IGNORECASE):
-            inner = lambda query: fill(query, values)  # noqa: E731
-        parts[index] = write_json(inner(read_json(part)))
+        is_query = re.search(r"""\bquery['"]?\s*:\s*$""", key, re.IGNORECASE)
+        text = read_json(part)
+        parts[index] = write_json(fill(text, values) if is_query else values.resolve(text))
     return "".join(parts)
 
 

@@ -1,4 +1,4 @@
-"""Named settings, as policies and `with (...)` lists hold them: one spelling for each, and their differences."""
+"""The settings of policies and `with (...)` lists: one spelling for each, and their differences."""
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
@@ -45,7 +45,7 @@ class Fields:
             return [self.read(item, strict=strict, depth=depth + 1) for item in value]
         if not isinstance(value, dict):
             return value
-        plain = {}
+        plain: dict[str, Any] = {}
         for key, item in value.items():
             name = self.name(key)
             if strict and not name and (close := get_close_matches(key.lower(), self._names, 1, 0.8)):

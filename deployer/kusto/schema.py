@@ -83,9 +83,7 @@ class SchemaResource(Resource):
         if run.down:
             return Proposal()
         if blind := next((row for row in live.unreadable if _is_declared(row, declared)), None):
-            raise Failure(
-                f"the server describes {self._address_of(blind)} in a way that is not understood: {blind.reason}"
-            )
+            raise Failure(f"the server's {self._address_of(blind)} is not understood: {blind.reason}")
         schema_reader.find_backfills(database, live, declared)
         migration = migrate(declared, live.schema, self._setting(run, declared, live.schema))
         unreadable = list(dict.fromkeys(map(self._address_of, live.unreadable)))

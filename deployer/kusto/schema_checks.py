@@ -38,9 +38,9 @@ def ask_schemas(database: Database, queries: list[str]) -> list[Answer]:
                     Answer(error=reason) if _WRONG_QUERY.search(reason) else Answer(not_run=reason)
                 )
         else:
-            answers[query] = Answer(
-                [(row["ColumnName"], TYPES.get(row["ColumnType"], row["ColumnType"])) for row in rows]
-            )
+            types = [str(row["ColumnType"]) for row in rows]
+            names = [row["ColumnName"] for row in rows]
+            answers[query] = Answer(list(zip(names, map(TYPES.get, types, types), strict=True)))
 
     for_each(set(queries), ask, MOST_READS_AT_ONCE)
     return [answers[query] for query in queries]
@@ -80,9 +80,9 @@ class ViolationCheck:
             change = by_address.get(address) or Change(address, "update")
             where = f"{entity.place}: " if entity else ""
             broken = f"the {part} of {ref}" if part else ref
+            reason = masked(without_secrets(reason, secrets))
             work.failed(
-                change,
-                f"{where}the commands ran, but the server now finds {broken} broken: {masked(without_secrets(reason, secrets))}",
+                change, f"{where}the commands ran, but the server now finds {broken} broken: {reason}"
             )
             failed.add(change)
         return failed

@@ -11,7 +11,7 @@ from deployer.kql import commands, properties
 from deployer.kql.code import hidden_values, is_unseen, terms, unbracketed
 from deployer.kql.fold import Unreadable, fold_live
 from deployer.kql.migration.parts import role_changes
-from deployer.kql.policies import POLICIES
+from deployer.kql.policies import POLICIES, query_entries
 from deployer.kql.quoting import name, string
 from deployer.kql.scalars import FLAG, SPAN, read_json
 from deployer.kql.schema import (
@@ -142,11 +142,8 @@ def _code_in(entity: Entity) -> list[str]:
         else []
     )
     for kind, policy in entity.policies.items():
-        if POLICIES[kind].queries and policy.value:
-            code += [
-                entry["Query"]
-                for entry in (policy.value if isinstance(policy.value, list) else [policy.value])
-            ]
+        if POLICIES[kind].queries:
+            code += [entry["Query"] for entry in query_entries(policy.value)]
     return code
 
 
@@ -205,7 +202,7 @@ def _last_name(qualified: str) -> str:
 
 
 def _reveal(database: Database, pairs: list[tuple[Entity, Entity]]) -> None:
-    """Takes from the unmasked script only what is declared with a secret. Those who may not see it keep the masks."""
+    """Takes from the unmasked script only what is declared with a secret, if we may see it."""
     try:
         rows = database.show(f"{script_command(database)} with (ShowObfuscatedStrings=true)")
     except KustoError as error:
@@ -265,7 +262,7 @@ def _roles_in_doubt(wanted: Entity, found: Entity) -> bool:
 def _add_principals(entity: Entity, rows: list[Row]) -> None:
     entity.roles = {}
     for row in rows:
-        # As in "Table T Admin". The list also has the roles that are inherited from the database and the cluster.
+        # As in "Table T Admin". The list also has the roles of the database and the cluster.
         scope, _, role = row["Role"].lower().rpartition(" ")
         if scope.replace(" ", "").replace("-", "").startswith(entity.kind.replace(" ", "").replace("-", "")):
             display = row["PrincipalDisplayName"] or ""

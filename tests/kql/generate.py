@@ -44,9 +44,10 @@ def design(rng, like=None):
         table = rng.choice([name for name in made.tables if name in TABLES])
         url = f"https://a.example/{rng.choice('xy')};key-{rng.choice('12')}"
         made.commands += [
-            f".create external table Out (Key:string) kind=storage dataformat={rng.choice(['csv', 'json'])} (h'{url}')",
-            f".create-or-alter continuous-export Flow to table Out with (intervalBetweenRuns={rng.choice('12')}h) "
-            f"<| {q(table)} | project Key",
+            ".create external table Out (Key:string) kind=storage "
+            f"dataformat={rng.choice(['csv', 'json'])} (h'{url}')",
+            ".create-or-alter continuous-export Flow to table Out "
+            f"with (intervalBetweenRuns={rng.choice('12')}h) <| {q(table)} | project Key",
         ]
     return made
 
@@ -72,7 +73,8 @@ def _table(rng, made, table, earlier, days):
         f".alter {target} policy streamingingestion {rng.choice(['enable', 'disable'])}",
         f".alter {target} policy roworder ({q(some)} {rng.choice(['asc', 'desc'])})",
         f".alter {target} column-docstrings ({q(some)}:'{rng.choice('xy')}')",
-        f".alter column {q(table)}.{q(some)} policy encoding type='{rng.choice(['Identifier', 'BigObject'])}'",
+        f".alter column {q(table)}.{q(some)} policy encoding "
+        f"type='{rng.choice(['Identifier', 'BigObject'])}'",
         f".create {target} ingestion json mapping '{rng.choice('mn')}' '{mapping}'",
     ]
     made.commands.append(f".create {target} ({listed(columns)}) {_labels(rng)}")

@@ -6,7 +6,10 @@ from tests.kql.bench import actions, commands, losses
 
 T = ".create table T (A:long)\n"
 OUT = ".create external table Out (A:long) kind=storage dataformat=csv (h'https://a.example/c;impersonate')\n"
-EXPORT = ".create-or-alter continuous-export E to table Out with (intervalBetweenRuns=1h, managedIdentity=system) <| T\n"
+EXPORT = (
+    ".create-or-alter continuous-export E to table Out "
+    "with (intervalBetweenRuns=1h, managedIdentity=system) <| T\n"
+)
 ALLOW = """.alter database Db policy managed_identity '[{"ObjectId":"system","AllowedUsages":"All"}]'\n"""
 
 

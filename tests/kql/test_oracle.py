@@ -117,7 +117,8 @@ def documented_forms():
     view = table + ".create materialized-view V on table T { T | summarize count() by A }\n"
     policies = (
         ".alter materialized-view V policy merge '{}'\n.alter materialized-view V policy retention '{}'\n"
-        ".alter materialized-view V policy caching hot = 1d, hot_window = datetime(2020-01-01) .. datetime(2021-01-01)"
+        ".alter materialized-view V policy caching hot = 1d, "
+        "hot_window = datetime(2020-01-01) .. datetime(2021-01-01)"
     )
     yield from emitted(view + policies)
     yield from emitted(view + ".delete materialized-view V policy merge", live=view + policies)

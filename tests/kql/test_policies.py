@@ -10,6 +10,8 @@ from tests.local.kusto.driver import IDENTITY
 
 T = ".create table T (Id:string, At:datetime)\n"
 VIEW = ".create materialized-view V on table T { T | summarize count() by Id }\n"
+ALLOW_TABLES = """.alter database Db policy managed_identity
+'[{"ObjectId":"system","AllowedUsages":"ExternalTable"}]'"""
 MIRROR = ".alter-merge table T policy mirroring dataformat=parquet with (IsEnabled={}, Backfill=true)"
 
 
@@ -59,13 +61,9 @@ def test_other_spellings_of_a_policy_are_no_change(bench, one, other):
 
 
 def test_a_setting_taken_out_of_a_policy_goes_back_to_its_default(bench):
-    bench.up(
-        T
-        + """.alter table T policy ingestionbatching '{"MaximumNumberOfItems": 7, "MaximumRawDataSizeMB": 200}'"""
-    )
-    [change] = bench.up(
-        T + """.alter table T policy ingestionbatching '{"MaximumNumberOfItems": 7}'"""
-    ).changes
+    script = T + ".alter table T policy ingestionbatching '{}'"
+    bench.up(script.format(json.dumps({"MaximumNumberOfItems": 7, "MaximumRawDataSizeMB": 200})))
+    [change] = bench.up(script.format(json.dumps({"MaximumNumberOfItems": 7}))).changes
     assert [(field.path, field.before, field.after) for field in change.fields] == [
         ("MaximumRawDataSizeMB", 200, None)
     ]
@@ -146,6 +144,22 @@ def test_losses_go_by_the_policy_that_is_in_effect(bench, before, after, lost):
     assert losses(plan) == lost
 
 
+def test_mirroring_is_asked_for_if_the_servers_script_leaves_it_out(bench):
+    def without_mirroring(text, serve):
+        return [row for row in serve() if "mirroring" not in row.get("DatabaseSchemaScript", "")]
+
+    bench.intercept = without_mirroring
+    script = T + MIRROR.format("true").replace("dataformat", "partition by (Key:string = Id) dataformat")
+    bench.up(script)
+    assert losses(bench.plan(script.replace("true", "false"))) == ["tables.T.policies.mirroring"]
+
+
+def test_a_setting_that_the_server_does_not_keep_is_a_note_and_no_change(bench):
+    script = T + """.alter table T policy merge '{"LoopPeriod": "01:00:00"}'"""
+    bench.up(script)
+    assert "does not keep the setting LoopPeriod" in bench.plan(script).notes[0].reason
+
+
 def test_retention_that_the_spec_is_about_to_set_counts(bench):
     bench.up(T + keep("table T", 30))
     assert losses(bench.plan(T, prune=True)) == []
@@ -167,9 +181,7 @@ def usages(bench):
 
 
 def test_a_required_identity_usage_joins_those_that_are_there(bench):
-    bench.by_hand(
-        """.alter database Db policy managed_identity '[{"ObjectId":"system","AllowedUsages":"ExternalTable"}]'"""
-    )
+    bench.by_hand(ALLOW_TABLES)
     bench.usages = ["DataConnection"]
     assert actions(bench.up(T, prune=True))["policies.managed_identity"] == "update"
     assert set(usages(bench)[IDENTITY].split(", ")) == {"DataConnection", "ExternalTable"}
@@ -177,9 +189,7 @@ def test_a_required_identity_usage_joins_those_that_are_there(bench):
 
 def test_a_required_identity_usage_outlasts_a_script_that_sets_the_whole_policy(bench):
     bench.usages = ["NativeIngestion"]
-    bench.up(
-        """.alter database Db policy managed_identity '[{"ObjectId":"system","AllowedUsages":"ExternalTable"}]'"""
-    )
+    bench.up(ALLOW_TABLES)
     assert "NativeIngestion" in usages(bench)[IDENTITY]
 
 

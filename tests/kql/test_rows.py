@@ -76,7 +76,8 @@ def test_a_further_command_needs_no_consent_but_an_edited_one_does(bench):
 
 
 def test_replacing_rows_needs_consent_and_follows_each_edit(bench):
-    copy = """.create table U (A:long)\n.alter table U policy update '[{"IsEnabled":true,"Source":"T","Query":"T"}]'\n"""
+    copy = ".create table U (A:long)\n"
+    copy += """.alter table U policy update '[{"IsEnabled":true,"Source":"T","Query":"T"}]'\n"""
     assert losses(bench.up(T + copy + append(1, "set-or-replace") + append(9))) == []
     for value in (2, 1):
         plan = bench.up(T + copy + append(value, "set-or-replace") + append(9), allow=["tables.T"])

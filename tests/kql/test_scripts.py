@@ -136,7 +136,8 @@ def test_queries_and_show_commands_are_skipped_with_a_note(bench):
 
 
 def test_a_command_may_go_on_after_a_blank_line_and_inside_a_database_script(bench):
-    script = ".execute database script with (ThrowOnErrors=true) <| .create function with (folder='a')\n\nF() { 1 }"
+    script = ".execute database script with (ThrowOnErrors=true) <| "
+    script += ".create function with (folder='a')\n\nF() { 1 }"
     assert actions(bench.up(script)) == {"functions.F": "create"}
 
 

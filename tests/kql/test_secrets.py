@@ -19,11 +19,12 @@ HOLDERS = {
     "function": ".create function F() {{ print h'{}' }}",
     "view": T + ".create materialized-view V on table T {{ T | where A != h'{}' | summarize count() by A }}",
     "external table": ".create external table E (A:int) kind=storage dataformat=csv (h@'https://a.example/c;{}')",
-    "unhidden connection": ".create external table E (A:int) kind=sql table=E ('Server=a.example;Password={}')",
+    "unhidden connection": ".create external table E (A:int) kind=sql table=E ('Password={}')",
     "row security": T + """.alter table T policy row_level_security enable "T | where A != h'{}'" """,
     "update policy": T
     + ".create table U (A:string)\n"
-    + """.alter table U policy update ```[{{"IsEnabled":true,"Source":"T","Query":"T | where A != h'{}'"}}]```""",
+    + """.alter table U policy update
+```[{{"IsEnabled":true,"Source":"T","Query":"T | where A != h'{}'"}}]```""",
 }
 
 
@@ -50,6 +51,14 @@ def test_a_value_stays_text_in_json_and_in_a_query_inside_json():
     [filled] = strings(fill(f".alter table T policy update ```{policy}```", knowing(x=NASTY, n="5")))
     [entry] = json.loads(filled)
     assert (entry["Source"], strings(entry["Query"]), entry["Query"][-6:]) == (NASTY, [NASTY], "take 5")
+
+
+def test_a_value_stays_text_in_a_mapping_of_several_literals(bench):
+    bench.values = knowing(x=NASTY)
+    entry = json.dumps({"column": "A", "ConstValue": X}, ensure_ascii=False)
+    bench.up(f"{T}.create table T ingestion json mapping 'm' '[' // why\n '{entry}' ']'")
+    bench.by_hand(".ingest inline into table T with (format='json', ingestionMappingReference='m') <|\n{}")
+    assert bench.rows("T") == [[NASTY]]
 
 
 def test_a_value_stays_text_in_a_row_security_query():
@@ -162,6 +171,7 @@ def test_a_script_error_does_not_quote_a_hidden_string(bench, script):
 def test_credentials_that_the_author_did_not_hide_are_hidden_too(bench):
     script = (
         T
-        + ".ingest into table T ('https://a.example/b?sig=top-secret')\n.create function F() { 1 // h'top-secret'\n}"
+        + ".ingest into table T ('https://a.example/b?sig=top-secret')\n"
+        + ".create function F() { 1 // h'top-secret'\n}"
     )
     assert "top-secret" not in repr(bench.plan(script))

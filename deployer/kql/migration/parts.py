@@ -18,9 +18,7 @@ def compare(diff: Diff, wanted: Entity, live: Entity | None) -> None:
     if wanted.mappings or (live and live.mappings):
         _compare_mappings(diff, wanted, live)
     for name, role in wanted.roles.items():
-        _compare_role(
-            diff, wanted, name, role, live.roles[name].members if live and name in live.roles else []
-        )
+        _compare_role(diff, wanted, name, role, live)
 
 
 def _compare_mappings(diff: Diff, wanted: Entity, live: Entity | None) -> None:
@@ -68,17 +66,22 @@ def role_changes(role: Role, live: list[Principal]) -> tuple[list[Principal], li
     return missing, unwanted
 
 
-def _compare_role(diff: Diff, wanted: Entity, name: str, role: Role, live: list[Principal]) -> None:
+def _compare_role(diff: Diff, wanted: Entity, name: str, role: Role, live: Entity | None) -> None:
     ref = wanted.ref
-    missing, unwanted = role_changes(role, live)
-    if not missing and not unwanted:
+    missing, unwanted = role_changes(role, live.roles[name].members if live and name in live.roles else [])
+    # Whoever creates an entity becomes its admin, so setting a new one's role is never needless.
+    if not missing and not unwanted and (live or not role.exact):
         return
     fields = [FieldChange("member", None, as_written(member.name)) for member in missing]
     fields += [FieldChange("member", member.name, None) for member in unwanted]
     change = diff.change(ref, "update", "roles", name, fields=fields)
+    # Members go last, as the one who deploys may be among them.
+    if role.exact:
+        diff.emit(LATE, change, role.place, commands.principals("set", ref, name, role.members))
+        return
     for _, members in groupby(missing, lambda member: member.description):
         diff.emit(ref, change, role.place, commands.principals("add", ref, name, list(members)))
-    if unwanted:  # last, as the one who deploys may be among them
+    if unwanted:
         diff.emit(LATE, change, role.place, commands.principals("drop", ref, name, unwanted))
 
 

@@ -108,10 +108,12 @@ def emit(
     hidden = any(policy.hidden for policy in known)
     change = _change(diff, wanted.ref, ("policies", kind.name), kind, before, after, hidden, loss)
     change.note = note
-    if kind.name == "mirroring" and before and after:
-        after = kind.fields.lasting(after)
-    place = wanted.policies[kind.name].place if kind.name in wanted.policies else wanted.place
-    diff.emit(node, change, place, commands.policy(wanted.ref, kind, after, hidden=hidden))
+    declared, merge = wanted.policies.get(kind.name), False
+    if kind.name == "mirroring" and declared and after:
+        # The server's answer cannot be written back as a command, so the server does the merging.
+        after, merge = kind.fields.lasting(declared.value) if before else declared.value, declared.partial
+    command = commands.policy(wanted.ref, kind, after, hidden=hidden, merge=merge)
+    diff.emit(node, change, declared.place if declared else wanted.place, command)
 
 
 def _change(
@@ -157,7 +159,9 @@ def compare_encodings(diff: Diff, wanted: Table, live: Table | None) -> None:
 def streams(diff: Diff, table: str) -> bool:
     """Whether the live table takes streaming ingestion."""
     owners = (diff.live.get(Table, table), diff.live.database)
-    policy = next((p for owner in owners if owner and (p := owner.policy("streamingingestion"))), {})
+    policy: dict[str, Any] = next(
+        (p for owner in owners if owner and (p := owner.policy("streamingingestion"))), {}
+    )
     return bool(policy.get("IsEnabled"))
 
 
@@ -198,7 +202,8 @@ def _shortening(diff: Diff, wanted: Entity, live: Entity | None, before: Any, af
         was, will_be = _or(retention_of(before), was), _or(retention_of(after), will_be)
     if will_be >= was or not live:
         return ""
-    shortening = f"from {SPAN.write(timespan(was))} to {SPAN.write(timespan(will_be))}"
+    earlier = "unlimited" if was >= parse_duration(FOREVER) else SPAN.write(timespan(was))
+    shortening = f"from {earlier} to {SPAN.write(timespan(will_be))}"
     if wanted.kind != "database":
         inherited = " (the database's)" if after is None else ""
         return f"Shortening retention {shortening}{inherited} deletes older rows"

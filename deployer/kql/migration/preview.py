@@ -38,6 +38,8 @@ def _question(diff: Diff, query: str) -> str | Answer:
     text = "\n".join([*lets, query.strip().rstrip(";"), "| getschema"])
     if MARKS[0] in text:
         return Answer(not_run="it uses a value that is not known yet")
+    if "materialized_view" in text and any(ref.kind == View.kind for ref in pending):
+        return Answer(not_run="it uses a view that this run changes")  # which a `let` cannot stand in for
     if "$source_table" in text:
         return Answer(not_run="its source is a wildcard")
     return text

@@ -4,7 +4,7 @@ from deployer.kql import commands
 from deployer.kql.fold import CLASHES
 from deployer.kql.migration.operations import Operation
 from deployer.kql.migration.state import FIRST, REMOVAL, Diff
-from deployer.kql.policies import update_entries
+from deployer.kql.policies import query_entries, switched_on, update_entries
 from deployer.kql.queries import Usage, in_order
 from deployer.kql.schema import Entity, Export, ExternalTable, Function, Ref, Table, View
 from deployer.problems import Place
@@ -74,10 +74,8 @@ def _refuse_if_needed(diff: Diff, usage: Usage) -> None:
         column for schema in (diff.live, diff.declared) for t in schema.all(Table) for column in t.columns
     }
     functions = {ref for ref in removed if ref.kind == Function.kind and ref.name not in columns}
-    for ref in {**diff.declared.entities, **diff.live.entities}:
-        if not (entity := diff.after(ref)):
-            continue
-        needed = []
+    for entity in diff.all_after():
+        ref, needed = entity.ref, []
         if isinstance(entity, View) and ref not in diff.declared.entities:
             needed.append(entity.source)
         if isinstance(entity, Export):
@@ -95,8 +93,6 @@ def _running_queries(diff: Diff, entity: Entity) -> list[str]:
     live = None if diff.setting.prune else diff.live.entities.get(entity.ref)
     for name in ("update", "row_level_security"):
         owner = entity if name in entity.policies else live
-        value = (owner and owner.policy(name)) or []
-        queries += [
-            e["Query"] for e in (value if isinstance(value, list) else [value]) if e.get("IsEnabled", True)
-        ]
+        entries = query_entries(owner.policy(name) if owner else None)
+        queries += [entry["Query"] for entry in switched_on(entries)]
     return queries

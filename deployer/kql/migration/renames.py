@@ -44,7 +44,7 @@ def _blocked(diff: Diff, address: str, rename: Rename) -> bool:
         diff.refuse(
             address,
             rename.place,
-            f"'{rename.old}' is to be renamed to '{rename.new}', but both '{rename.old}' and '{rename.blocked_by}' "
-            "exist. Drop the one that is not wanted, or take the rename out of the scripts",
+            f"'{rename.old}' is to be renamed to '{rename.new}', but '{rename.blocked_by}' exists too. "
+            "Drop the one that is not wanted, or take the rename out of the scripts",
         )
     return bool(rename.blocked_by)

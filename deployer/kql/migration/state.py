@@ -48,6 +48,20 @@ class Diff:
             None if ref in self.result.removed else self.live.entities.get(ref)
         )
 
+    def all_after(self) -> list[Entity]:
+        refs = dict.fromkeys([*self.declared.entities, *self.live.entities])
+        return [entity for ref in refs if (entity := self.after(ref))]
+
+    def goes(self, ref: Ref) -> bool:
+        """Whether this migration drops the entity, or gives it another name."""
+        return ref in self.result.removed or any(
+            ref == (new.kind, old) for new, old in self.result.renamed.items()
+        )
+
+    def absence(self, ref: Ref) -> str:
+        fate = "would no longer exist" if self.goes(ref) else "is declared nowhere and does not exist"
+        return f"{ref}, {fate}"
+
     def columns_after(self, table: str) -> dict[str, str]:
         live = self.live.get(Table, table)
         return self.columns.get(table) or (live.columns if live else {})
@@ -87,7 +101,7 @@ class Diff:
         return self.setting.prune
 
     def labelled(self, wanted: E, live: Entity | None) -> tuple[E, list[FieldChange]]:
-        """The entity with the folder and docstring that it is to have, and how they differ from the live ones."""
+        """The entity with the folder and docstring that it is to have, and their changes."""
         labels, fields = {}, []
         for label in LABELS:
             before, after = getattr(live, label, None) or "", getattr(wanted, label)

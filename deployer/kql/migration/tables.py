@@ -32,7 +32,7 @@ def compare(diff: Diff, wanted: Table) -> None:
         live_columns = list(live.columns)
         rename_columns(diff, wanted, live)
         _add_and_retype(diff, wanted, live)
-        # A mapping or policy has to let go of a column before it is dropped, and take it only once it is there.
+        # A mapping or policy can name a column only between its addition and its drop.
         _compare_parts(diff, wanted, live)
         kept = _drop_columns(diff, wanted, live)
         table = replace(table, columns=_final_order(wanted.columns, kept))

@@ -9,15 +9,18 @@ from deployer.kql.migration import policies
 from deployer.kql.migration.operations import Answer
 from deployer.kql.migration.preview import outputs
 from deployer.kql.migration.state import FIRST, Diff
-from deployer.kql.policies import POLICIES, update_entries
-from deployer.kql.queries import sources_of
+from deployer.kql.policies import POLICIES, switched_on, update_entries
+from deployer.kql.queries import in_order, sources_of
 from deployer.kql.schema import Ref, Table
 from deployer.problems import Place
 
 UPDATE = POLICIES["update"]
 # Between tables that are all new nothing flows yet, and the server checks each policy as it is set.
 MOST_CHECKS_OF_NEW_TABLES = 20
+CHECK_NOTE = "Set again, so that the server checks it."
 GAP_NOTE = "Rows that arrive in the moment between these steps can fail the policy."
+
+Entry = dict[str, Any]
 
 
 @dataclass
@@ -29,82 +32,78 @@ class _Check:
 
 
 def compare(diff: Diff) -> None:
-    names = [ref.name for ref in {**diff.declared.entities, **diff.live.entities} if ref.kind == Table.kind]
+    names = [table.name for table in diff.all_after() if isinstance(table, Table)]
     checks = [check for name in names for check in _compare(diff, Ref(Table.kind, name), names)]
+    for table in diff.live.all(Table):
+        # Until its table goes, at the very end, such a policy would fail its source's ingestion.
+        if table.ref in diff.result.removed and diff.disturbed(_inputs(diff, update_entries(table), names)):
+            policies.emit(diff, FIRST, table, table, UPDATE, None)
     if not diff.setting.ask:
         return
-    new = [check for check in checks if not check.flowing]
-    if len(new) > MOST_CHECKS_OF_NEW_TABLES:
+    if (new := sum(not check.flowing for check in checks)) > MOST_CHECKS_OF_NEW_TABLES:
         checks = [check for check in checks if check.flowing]
-        diff.note(
-            diff.setting.address,
-            f"{len(new)} update policies between new tables are checked only as they are set",
-        )
+        note = f"{new} update policies between new tables are checked only as they are set"
+        diff.note(diff.setting.address, note)
     for check, answer in zip(checks, outputs(diff, [check.query for check in checks]), strict=True):
         _judge(diff, check, answer)
 
 
+def _sources(entries: list[Entry], tables: list[str]) -> list[Ref]:
+    return [source for entry in entries for source in sources_of(entry, tables)]
+
+
+def _inputs(diff: Diff, entries: list[Entry], tables: list[str]) -> list[Ref]:
+    return _sources(entries, tables) + [ref for e in entries for ref in diff.usage.in_query(e["Query"])]
+
+
 def _compare(diff: Diff, ref: Ref, tables: list[str]) -> list[_Check]:
+    """Also for someone else's policy, which is only checked."""
     wanted, live = diff.declared.get(Table, ref.name), diff.live.get(Table, ref.name)
+    declared = wanted.policies.get(UPDATE.name) if wanted else None
     before = live.policy(UPDATE.name) if live else None
-    if before is None and not (wanted and wanted.policy(UPDATE.name)):
+    if not declared and not before:
         return []
     after = _value_after(diff, wanted, before) if wanted else before
-    active = [entry for entry in after or [] if entry.get("IsEnabled", True)]
-    sources = [source for entry in active for source in sources_of(entry, tables)]
+    address, place = diff.address(ref, "policies", UPDATE.name), declared.place if declared else Place("")
+    active = switched_on(after)
+    sources = _sources(active, tables)
     changed = not UPDATE.same(after, before)
-    used = (
-        [u for entry in after or [] for u in diff.usage.in_query(entry["Query"])]
-        if changed or diff.altered
-        else []
-    )
-    disturbed = bool(active) and diff.disturbed([ref, *sources, *used])
-    if live and ref in diff.result.removed:
-        if disturbed:  # it would break its source's ingestion until the table goes
-            policies.emit(diff, FIRST, live, live, UPDATE, None)
+    for source in sources:
+        if not diff.after(source):
+            if changed or diff.goes(source):
+                diff.refuse(address, place, f"the source of this update policy, {diff.absence(source)}")
+            return []
+    if not changed and not (
+        active and diff.altered and diff.disturbed([ref, *_inputs(diff, active, tables)])
+    ):
+        if declared and after:
+            secrets = [secret for entry in after for secret in hidden_values(entry["Query"])]
+            diff.note_unseen(address, secrets, [entry["Query"] for entry in before or []])
         return []
-    declared = wanted.policies.get(UPDATE.name) if wanted else None
-    place = declared.place if declared else Place("")
-    address = diff.address(ref, "policies", UPDATE.name)
-    if missing := [source for source in sources if not diff.after(source)]:
-        if changed or any(
-            s in diff.result.removed or s.name in diff.result.renamed.values() for s in missing
-        ):
-            fate = (
-                "would no longer exist"
-                if missing[0] in diff.live.entities or not changed
-                else "is declared nowhere and does not exist"
-            )
-            diff.refuse(address, place, f"the source of this update policy, {missing[0]}, {fate}")
-        return []
-    if wanted and (changed or (disturbed and declared)):
-        node = Ref(UPDATE.name, ref.name) if active else FIRST
-        if active:
-            upstream = [Ref(UPDATE.name, source.name) for source in sources]
-            diff.needs[node] = [*upstream, *sources, ref, *used]
-        elif not live or after:
-            node = Ref(UPDATE.name, ref.name)
-            diff.needs[node] = [*(s for entry in after or [] for s in sources_of(entry, tables)), ref, *used]
-        reshaped = bool(live and before) and not diff.altered.isdisjoint([ref, *sources])
-        note = " ".join(
-            filter(None, ["" if changed else "Set again, so that the server checks it.", GAP_NOTE * reshaped])
-        )
-        policies.emit(diff, node, wanted, live, UPDATE, after, note=note)
-        diff.streamed |= {source.name: None for source in sources if source in diff.live.entities}
-    elif declared:
-        secrets = [secret for entry in after or [] for secret in hidden_values(entry["Query"])]
-        diff.note_unseen(address, secrets, [entry["Query"] for entry in before or []])
-    if not changed and not disturbed:
-        return []
+    if wanted and (changed or declared):
+        notes = [] if changed else [CHECK_NOTE]
+        notes += [GAP_NOTE] if before and active and not diff.altered.isdisjoint([ref, *sources]) else []
+        node = _node(diff, ref, after, tables)
+        policies.emit(diff, node, wanted, live, UPDATE, after, note=" ".join(notes))
+        diff.streamed |= dict.fromkeys(source.name for source in sources if source in diff.live.entities)
     flowing = any(table in diff.live.entities for table in (ref, *sources))
     return [_Check(ref, place, entry["Query"], flowing) for entry in active]
+
+
+def _node(diff: Diff, target: Ref, entries: list[Entry] | None, tables: list[str]) -> Ref:
+    if not entries:
+        return FIRST
+    node, sources = Ref(UPDATE.name, target.name), _sources(entries, tables)
+    upstream = [Ref(UPDATE.name, source.name) for source in sources]
+    diff.needs[node] = [*upstream, *sources, target, *_inputs(diff, entries, tables)]
+    return node
 
 
 def _value_after(diff: Diff, wanted: Table, before: Any) -> Any:
     declared = wanted.policies.get(UPDATE.name)
     if not declared or not declared.partial:
         return policies.value_after(diff, wanted, UPDATE, before)
-    # Appending an edited entry beside its old self would ingest each row twice, so a source's entries are replaced.
+    # A source's entries are replaced: an edited one beside its old self would ingest each row twice.
     ours = {entry["Source"] for entry in declared.value or []}
     others = [
         entry
@@ -117,22 +116,20 @@ def _value_after(diff: Diff, wanted: Table, before: Any) -> Any:
 
 def feeds(diff: Diff, table: str) -> list[Ref]:
     """The tables whose update policies take the rows of this one, directly or not."""
-    fed, pending = [], [table]
-    candidates = [
-        entity for ref in {**diff.live.entities, **diff.declared.entities} if (entity := diff.after(ref))
-    ]
-    while pending:
-        source = pending.pop()
-        for entity in candidates:
-            entries = update_entries(
+    entries = {
+        entity.ref: found
+        for entity in diff.all_after()
+        if (
+            found := update_entries(
                 entity if UPDATE.name in entity.policies else diff.live.entities.get(entity.ref)
             )
-            if entity.ref not in fed and any(
-                Ref(Table.kind, source) in sources_of(e, [source]) for e in entries
-            ):
-                fed.append(entity.ref)
-                pending.append(entity.name)
-    return fed
+        )
+    }
+
+    def targets(source: Ref) -> list[Ref]:
+        return [target for target, found in entries.items() if source in _sources(found, [source.name])]
+
+    return in_order([Ref(Table.kind, table)], targets)[-2::-1]
 
 
 def _judge(diff: Diff, check: _Check, answer: Answer) -> None:
@@ -150,7 +147,7 @@ def _judge(diff: Diff, check: _Check, answer: Answer) -> None:
         )
     elif answer.columns != expected and sorted(answer.columns) == sorted(expected):
         mismatch = _first_difference(answer.columns, expected, by=0)
-        swapped = f"the update policy would put values into the wrong columns of '{table}', as Kusto goes by position: {mismatch}"
+        swapped = f"the update policy would fill the wrong columns of '{table}', by position: {mismatch}"
         if check.target in diff.live.entities:
             diff.refuse(address, check.place, swapped)
         else:

@@ -46,7 +46,7 @@ class Command:
         return entity
 
     def declare(self, kind: type[E], name: str, properties: dict[str, Any]) -> E:
-        """The entity, new or as earlier commands left it. Takes its folder and docstring out of `properties`."""
+        """The entity, new or as it was. Takes its folder and docstring out of `properties`."""
         entity = self.schema.get(kind, name) or kind(name, self.place)
         entity.place = self.place
         entity.folder = properties.pop("folder", entity.folder)

@@ -9,7 +9,7 @@ from deployer.kql import mappings
 from deployer.kql.code import hidden_values
 from deployer.kql.cursor import Cursor
 from deployer.kql.parser.context import Command
-from deployer.kql.policies import POLICIES, PolicyKind
+from deployer.kql.policies import POLICIES, PolicyKind, query_entries
 from deployer.kql.scalars import FLAG, MOMENT, SPAN
 from deployer.kql.schema import Mapping, Policy, Principal, Ref, Role
 from deployer.kql.source import ScriptError
@@ -73,8 +73,7 @@ def read_policy(command: Command, owner: str) -> tuple[PolicyKind, Policy]:
             _SPELLINGS.get(kind.name, _SPELLINGS.get(kind.syntax, _needs_json))(cursor, policy)
     cursor.finish()
     if kind.queries:
-        entries = policy.value if isinstance(policy.value, list) else [policy.value or {}]
-        policy.hidden |= any(hidden_values(entry.get("Query", "")) for entry in entries)
+        policy.hidden |= any(hidden_values(entry["Query"]) for entry in query_entries(policy.value))
     return kind, policy
 
 

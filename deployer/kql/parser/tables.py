@@ -43,7 +43,7 @@ def _define(command: Command, definitions: dict[str, dict[str, str]]) -> None:
         for column, kind in earlier.columns.items() if earlier else ():
             if earlier and columns.get(column, kind) != kind:
                 raise ScriptError(
-                    f"the column '{column}' of table '{name}' is {columns[column]} here, but {kind} at {earlier.place}",
+                    f"{name}.{column} is {columns[column]} here, but {kind} at {earlier.place}",
                     "Correct one of them. The plan works out how to change a live column's type.",
                 )
     for name, columns in definitions.items():
