@@ -198,8 +198,8 @@ def policy(
     merge: bool = False,
 ) -> str:
     what = f"{target(owner, column)} policy {kind.name}"
-    # For these values, the docs and Microsoft's parser agree only on the plural form.
-    if value and owner.kind == Table.kind and ("HotWindows" in value or kind.name == "ingestiontime"):
+    # With hot windows, the docs and Microsoft's parser agree only on the plural form.
+    if value and owner.kind == Table.kind and "HotWindows" in value:
         what = f"tables ({name(owner.name)}) policy {kind.name}"
     if value is None:
         return f".delete {what}" if column is None else f".alter {what} type='Null'"

@@ -96,7 +96,7 @@ class Cursor:
         if self.token.kind == "word":
             name = self.advance().text
         elif self.take("["):
-            name = self.string()
+            name = self.advance().text if self.token.kind == "word" else self.string()
             self.need("]")
         else:
             raise self.expected(what, "Write a name that is not a plain word as ['my name'].")

@@ -46,6 +46,7 @@ AWKWARD = """
 """
 # Microsoft's docs give these forms, and version 12.4.1 of its parser does not know them.
 AHEAD_OF_THE_PARSER = (
+    "policy ingestiontime false",
     "policy mirroring dataformat=parquet",
     "with (updateMaterializedViews=true)",
     ".alter materialized-view V policy merge",

@@ -66,6 +66,14 @@ def test_layout_position_and_credentials_do_not_make_a_new_command(bench):
     )
 
 
+def test_properties_may_be_given_as_json(bench):
+    bench.driver.cloud.blobs[f"{LAKE}/a"] = b"A\n1\n"
+    bench.up(
+        T + f""".ingest into table [T] ('{LAKE}/a') with '{{"format":"csv", "ignoreFirstRecord":true}}'"""
+    )
+    assert bench.rows("T") == [[1]]
+
+
 def test_a_further_command_needs_no_consent_but_an_edited_one_does(bench):
     bench.up(T + append(1))
     bench.up(T + append(0) + append(1))

@@ -28,8 +28,12 @@ _PRINCIPAL = re.compile(r"\s*[A-Za-z]+\s*=\s*\S.*", re.DOTALL)
 def change(command: Command, refs: list[Ref]) -> bool:
     """Whether the rest of the command was about a part of these entities."""
     cursor, verb, owner = command.cursor, command.verb, refs[0].kind if refs else "table"
+    if owner == "external table":
+        cursor.take(
+            *mappings.KINDS
+        )  # an older spelling names the mapping's kind, which follows from the table
     word = cursor.keyword.lower()
-    if word == "policy" and verb in ("alter", "alter-merge", "delete"):
+    if word == "policy" and verb in ("alter", "alter-merge", "delete", "set"):
         cursor.advance()
         command.part = ("policies",)
         kind, policy = read_policy(command, owner)

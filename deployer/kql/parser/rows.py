@@ -4,7 +4,8 @@ from typing import Any
 
 from deployer.kql.cursor import Cursor
 from deployer.kql.parser.context import Command
-from deployer.kql.quoting import string
+from deployer.kql.quoting import name, string
+from deployer.kql.scalars import write_json
 from deployer.kql.schema import Rows, Table
 from deployer.kql.source import ScriptError
 
@@ -25,7 +26,7 @@ def add_rows(command: Command) -> None:
             raise ScriptError("there is nothing to ingest from")
         rows.payload = f"({', '.join(sources)})"
     if cursor.take("with"):
-        cursor.listed(lambda: _property(cursor, rows))
+        _properties(cursor, rows)
     if verb == "ingest":
         if cursor.keyword == "with":
             raise cursor.error("this command has a second 'with' list", "Join the two, or remove one.")
@@ -50,6 +51,26 @@ def _source(cursor: Cursor) -> str:
     """Hidden also if the author did not hide a credential."""
     url, hidden = cursor.secret_string()
     return string(url, hidden=hidden or "?" in url or ";" in url)
+
+
+def _properties(cursor: Cursor, rows: Rows) -> None:
+    """A list in parentheses, or the same as a string of JSON."""
+    if cursor.token.kind == "string":
+        start = cursor.token.start
+        listed = Cursor(cursor.json(_as_list)[0], cursor.place, strict=cursor.strict)
+        try:
+            _properties(listed, rows)
+        except ScriptError as error:
+            raise ScriptError(str(error), error.hint, start) from None
+    else:
+        cursor.listed(lambda: _property(cursor, rows))
+
+
+def _as_list(value: Any) -> str:
+    if not isinstance(value, dict):
+        raise ValueError("the properties are a JSON object")
+    literals = (string(item) if isinstance(item, str) else write_json(item) for item in value.values())
+    return f"({', '.join(f'{name(key)}={literal}' for key, literal in zip(value, literals, strict=True))})"
 
 
 def _property(cursor: Cursor, rows: Rows) -> None:
