@@ -13,7 +13,7 @@ from requests import Response
 
 from deployer.cloud.http import ARM, Cloud, ServiceError, json_of, retry_after
 from deployer.engine import waiting
-from deployer.engine.resource import Failure
+from deployer.engine.failure import Failure
 
 Body = dict[str, Any]
 

@@ -10,7 +10,8 @@ from deployer.azure.kind import Kind, Names, Seconds, name_of
 from deployer.azure.monitor import Diagnostics
 from deployer.azure.resource import ArmResource
 from deployer.azure.roles import Grant, once_granted
-from deployer.engine.resource import Failure, Proposal, Run, Work
+from deployer.engine.failure import Failure
+from deployer.engine.resource import Proposal, Run, Work
 from deployer.kusto.database import Database
 
 VERSION = "2025-02-14"

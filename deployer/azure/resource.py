@@ -9,8 +9,9 @@ from deployer.azure.arm import ENDED_BADLY, Body, is_busy, provisioning_state
 from deployer.azure.fields import Difference, get, merged, nested, without
 from deployer.azure.kind import Kind
 from deployer.azure.ownership import ADDRESS_TAG, OWNER_TAG, owner_of
+from deployer.engine.failure import Failure
 from deployer.engine.plan import Action, Change, Remark
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.resource import Proposal, Resource, Run, Step, Work
 from deployer.engine.values import Values, reference, references
 
 if TYPE_CHECKING:

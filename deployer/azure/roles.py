@@ -15,8 +15,9 @@ from deployer.azure.kind import Kind, Names
 from deployer.azure.resource import ArmResource
 from deployer.cloud.http import ServiceError
 from deployer.engine import waiting
+from deployer.engine.failure import Failure
 from deployer.engine.plan import Change, FieldChange, Remark
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.resource import Proposal, Resource, Run, Step, Work
 from deployer.engine.values import references
 from deployer.problems import suggest
 from deployer.spec.types import Conditional, Known, OneOf

@@ -14,9 +14,10 @@ from deployer.azure.ownership import ADDRESS_TAG, owner_of
 from deployer.azure.resource import ArmResource
 from deployer.azure.roles import ASSIGNMENT, Grant, assignments_near, mark_of
 from deployer.cloud.http import ServiceError
+from deployer.engine.failure import Failure
 from deployer.engine.graph import for_each
 from deployer.engine.plan import Change, Remark
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.resource import Proposal, Resource, Run, Step, Work
 
 
 @dataclass(eq=False)

@@ -8,9 +8,10 @@ from deployer.azure.blobs import Blob, Blobs, file_digest
 from deployer.azure.resource import ArmResource
 from deployer.azure.roles import BLOB_CONTRIBUTOR, CallerGrant, Grant, once_granted
 from deployer.cloud.http import ServiceError
+from deployer.engine.failure import Failure
 from deployer.engine.graph import for_each
 from deployer.engine.plan import Action, Change, FieldChange, Remark
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.resource import Proposal, Resource, Run, Step, Work
 
 FILES_AT_ONCE = 12
 

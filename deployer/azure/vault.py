@@ -3,7 +3,8 @@
 import re
 
 from deployer.cloud.http import Cloud, Service, ServiceError
-from deployer.engine.resource import Failure, Proposal, Resource, Run
+from deployer.engine.failure import Failure
+from deployer.engine.resource import Proposal, Resource, Run
 from deployer.engine.values import Values
 from deployer.spec.blueprint import Blueprint
 

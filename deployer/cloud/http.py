@@ -14,7 +14,7 @@ from urllib3.util import Retry, parse_url
 
 from deployer.cloud.login import Caller, Tokens, TokenSource, local_tokens
 from deployer.engine import waiting
-from deployer.engine.resource import Failure
+from deployer.engine.failure import Failure
 
 PASSING_STATUSES = (0, 408, 500, 502, 503, 504)
 MOST_FAULTS = 6

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import requests
 
-from deployer.engine.resource import Failure
+from deployer.engine.failure import Failure
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from deployer.engine.failure import Failure
 from deployer.engine.graph import run_graph
 from deployer.engine.plan import Change, Remark
 from deployer.engine.planner import Planned
-from deployer.engine.resource import Failure, Step
+from deployer.engine.resource import Step
 
 Node = Step | tuple[str, str]  # a step, or the point before or after all the steps of a resource
 EVERYTHING = ("after", "")

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from deployer.engine.failure import Failure
 from deployer.engine.graph import for_each, run_graph
 from deployer.engine.plan import Plan, Remark
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step
+from deployer.engine.resource import Proposal, Resource, Run, Step
 
 
 @dataclass

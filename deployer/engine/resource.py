@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Protocol
 
-from deployer.engine.failure import Failure as Failure
 from deployer.engine.plan import Change, Remark
 from deployer.engine.values import Values
 from deployer.problems import Place

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from deployer.engine.resource import Failure
+from deployer.engine.failure import Failure
 
 T = TypeVar("T")
 

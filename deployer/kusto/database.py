@@ -5,7 +5,8 @@ from datetime import timedelta
 from uuid import UUID
 
 from deployer.cloud.http import Cloud
-from deployer.engine.resource import Failure, Work
+from deployer.engine.failure import Failure
+from deployer.engine.resource import Work
 from deployer.engine.waiting import polls
 from deployer.kusto.client import Row, send
 from deployer.kusto.ledger import Ledger

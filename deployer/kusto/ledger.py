@@ -11,7 +11,8 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Literal
 
 from deployer.durations import parse_duration
-from deployer.engine.resource import Failure, Work
+from deployer.engine.failure import Failure
+from deployer.engine.resource import Work
 from deployer.kql.quoting import name, string
 from deployer.kusto.client import KustoError
 from deployer.kusto.operations import RUNNING, WITHOUT_EFFECT, OperationFailed

@@ -5,8 +5,9 @@ from collections import defaultdict
 from functools import partial
 from itertools import count
 
+from deployer.engine.failure import Failure
 from deployer.engine.plan import Remark
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step, Work
+from deployer.engine.resource import Proposal, Resource, Run, Step, Work
 from deployer.engine.values import MARKS, Values
 from deployer.kql.fold import Folded, Unreadable, fold
 from deployer.kql.migration.operations import (
@@ -40,7 +41,6 @@ class SchemaResource(Resource):
         self._sources = sources
         self._folded = fold(sources, database.name, values)
         self._usages: set[str] = set()
-        self.live_tables: set[str] = set()
         self.strangers: list[str] = []
         declared = self._folded.schema
         ledger = Ref(Table.kind, LEDGER)
@@ -88,8 +88,11 @@ class SchemaResource(Resource):
         migration = migrate(declared, live.schema, self._setting(run, declared, live.schema))
         unreadable = list(dict.fromkeys(map(self._address_of, live.unreadable)))
         notes = [Remark(address, "not understood, and left alone") for address in unreadable]
+        check = ViolationCheck(database, declared, migration)
+        if live.schema.entities.keys() & declared.entities.keys():
+            notes += check.standing()
         return Proposal(
-            steps=self._steps(run.values, declared, migration),
+            steps=self._steps(run.values, check, migration),
             undeclared=migration.undeclared + unreadable,
             refused=migration.refused,
             notes=[*self._skipped(), *notes, *migration.notes],
@@ -112,7 +115,6 @@ class SchemaResource(Resource):
         return folded
 
     def _survey(self, declared: Schema, live: schema_reader.Live) -> None:
-        self.live_tables = {table.name for table in live.schema.all(Table)}
         former = {
             Ref(kind, old)
             for kind, r in declared.renames.items()
@@ -177,9 +179,7 @@ class SchemaResource(Resource):
             for (file, what), found in lines.items()
         ]
 
-    def _steps(self, values: Values, declared: Schema, migration: Migration) -> list[Step]:
-        check = ViolationCheck(self.database, declared, migration)
-
+    def _steps(self, values: Values, check: ViolationCheck, migration: Migration) -> list[Step]:
         def perform(operations: list[Operation], work: Work) -> None:
             writer = Writer(self.database, values, work, operations)
             check.begin(work)

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection
+from functools import cached_property
 
 from deployer.engine.graph import for_each
-from deployer.engine.plan import Change
+from deployer.engine.plan import Change, Remark
 from deployer.engine.resource import Work
 from deployer.kql.code import hidden_values, masked, without_secrets
 from deployer.kql.migration.operations import Answer, Migration
@@ -17,6 +18,7 @@ from deployer.kusto.schema_reader import MOST_READS_AT_ONCE, secrets_in
 
 # Other errors may be due to the way that we ask, and must not stop a run.
 _WRONG_QUERY = re.compile(r"SEM0100|SEM0139|SEM0260|Failed to resolve|Unknown function", re.IGNORECASE)
+_NOT_RUN = "The server's check for schema violations was not run"
 _KINDS = {re.sub("[^a-z]", "", kind): kind for kind in SEGMENTS}
 
 Violation = tuple[Ref, str]  # the entity and its property
@@ -56,46 +58,69 @@ class ViolationCheck:
         self._known: set[Violation] | None = None
         self._begun = False
 
+    def standing(self) -> list[Remark]:
+        """Declared objects that are broken already, so that an empty plan is not taken for a sound one."""
+        address = self._database.address
+        try:
+            found = self._read()
+        except KustoError as error:
+            return [Remark(f"{address}.schema", f"{_NOT_RUN}: {error}")]
+        return [
+            Remark(ref.address(address), self._describe(ref, part, reason, "the server finds"))
+            for (ref, part), reason in found.items()
+            if ref in self._declared.entities
+        ]
+
     def begin(self, work: Work) -> None:
         if self._begun:
             return
         self._begun = True
-        if (found := self._read(work)) is not None:
+        if (found := self._read_or_warn(work)) is not None:
             new_names = {Ref(ref.kind, old): ref for ref, old in self._migration.renamed.items()}
             self._known = {(new_names.get(ref, ref), part) for ref, part in found}
 
     def end(self, work: Work, changes: Collection[Change]) -> set[Change]:
         """Returns the changes that it failed."""
-        if self._known is None or (found := self._read(work)) is None:
+        if self._known is None or (found := self._read_or_warn(work)) is None:
             return set()
         by_address = {change.address: change for change in changes}
-        secrets = [secret for entity in self._declared.entities.values() for secret in secrets_in(entity)]
+        finds = "the commands ran, but the server now finds"
         failed = set()
         for (ref, part), reason in found.items():
-            entity = self._declared.entities.get(ref)
-            switched_off = isinstance(entity, View | Export) and not entity.enabled
-            if (ref, part) in self._known or ref in self._migration.removed or switched_off:
+            if (ref, part) in self._known or ref in self._migration.removed:
                 continue
             address = ref.address(self._database.address)
             change = by_address.get(address) or Change(address, "update")
-            where = f"{entity.place}: " if entity else ""
-            broken = f"the {part} of {ref}" if part else ref
-            reason = masked(without_secrets(reason, secrets))
-            work.failed(
-                change, f"{where}the commands ran, but the server now finds {broken} broken: {reason}"
-            )
+            work.failed(change, self._describe(ref, part, reason, finds))
             failed.add(change)
         return failed
 
-    def _read(self, work: Work) -> dict[Violation, str] | None:
+    @cached_property
+    def _secrets(self) -> list[str]:
+        return [secret for entity in self._declared.entities.values() for secret in secrets_in(entity)]
+
+    def _describe(self, ref: Ref, part: str, reason: str, finds: str) -> str:
+        entity = self._declared.entities.get(ref)
+        where = f"{entity.place}: " if entity else ""
+        broken = f"the {part} of {ref}" if part else ref
+        return f"{where}{finds} {broken} broken: {masked(without_secrets(reason, self._secrets))}"
+
+    def _read_or_warn(self, work: Work) -> dict[Violation, str] | None:
         try:
-            rows = self._database.show(f".show database {name(self._database.name)} schema violations")
+            return self._read()
         except KustoError as error:
-            work.warn(f"The server's check for schema violations was not run: {error}")
+            work.warn(f"{_NOT_RUN}: {error}")
             return None
-        return {
-            (_ref(row["EntityKind"], row["EntityName"]), row["Property"] or ""): row["Reason"] for row in rows
-        }
+
+    def _read(self) -> dict[Violation, str]:
+        """Without what the scripts switch off, which the server also counts."""
+        found = {}
+        for row in self._database.show(f".show database {name(self._database.name)} schema violations"):
+            ref = _ref(row["EntityKind"], row["EntityName"])
+            entity = self._declared.entities.get(ref)
+            if not isinstance(entity, View | Export) or entity.enabled:
+                found[ref, row["Property"] or ""] = row["Reason"]
+        return found
 
 
 def _ref(kind: str, entity: str) -> Ref:

@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from deployer.engine.failure import Failure
 from deployer.engine.plan import Change
-from deployer.engine.resource import Failure, Work
+from deployer.engine.resource import Work
 from deployer.engine.values import MARKS, Values, references
 from deployer.kql.code import hidden_values, masked, without_secrets
 from deployer.kql.lexer import split_script

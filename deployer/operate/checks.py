@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import Literal
 
 from deployer.engine import waiting
-from deployer.engine.resource import Failure
+from deployer.engine.failure import Failure
 from deployer.kusto.client import NOT_RUN, KustoError
 from deployer.kusto.database import Database
 from deployer.kusto.schema import SchemaResource

@@ -18,7 +18,7 @@ from pydantic import Field
 
 from deployer.azure.eventhubs import AuthorizationRule, Hub
 from deployer.cloud.http import Service, ServiceError
-from deployer.engine.resource import Failure
+from deployer.engine.failure import Failure
 from deployer.problems import read_source
 from deployer.spec.blueprint import Blueprint
 from deployer.spec.types import Conditional, Known

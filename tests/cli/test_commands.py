@@ -156,3 +156,14 @@ def test_a_real_script_deploys_unchanged_and_converges(rig):
     assert rig.up().writes == []
     assert len(rig.kusto(DATABASE, ".show tables")) == 3
     assert len(rig.kusto(DATABASE, ".show materialized-views")) == 2
+
+
+def test_an_object_that_a_failed_run_left_broken_shows_in_every_plan(rig):
+    rig.spec("kusto: {main: {databases: {Db: {schema: schema.kql}}}}")
+    rig.write("schema.kql", ".create function with (skipvalidation=true) F() { Missing | take 1 }")
+    rig.up(code=1)
+    (note,) = rig.plan()["notes"]
+    assert note["address"] == f"{DATABASE}.functions.F"
+    assert "schema.kql:1: the server finds function 'F' broken" in note["reason"]
+    rig.kusto(DATABASE, ".create table Missing (a: long)")
+    assert rig.plan()["notes"] == []

@@ -1,10 +1,11 @@
 import threading
 
 from deployer.engine.apply import apply
+from deployer.engine.failure import Failure
 from deployer.engine.guard import unconsented
 from deployer.engine.plan import Change, Plan
 from deployer.engine.planner import make_plan
-from deployer.engine.resource import Failure, Proposal, Resource, Run, Step
+from deployer.engine.resource import Proposal, Resource, Run, Step
 from deployer.engine.values import Values
 from deployer.problems import Place
 

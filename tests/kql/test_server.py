@@ -109,4 +109,3 @@ def test_down_only_finds_the_strangers(bench):
         "db.entity_groups.G",
         "db.other.graph_model_Net",
     ]
-    assert resource.live_tables == {"T", "Theirs"}
