@@ -43,10 +43,12 @@ def make_plan(resources: Mapping[str, Resource], run: Run) -> Planned:
         with contextlib.suppress(Failure):  # `plan` meets it again, if it matters
             resource.prefetch()
 
-    threading.Thread(target=for_each, args=(list(resources.values()), prefetch), daemon=True).start()
+    prefetching = threading.Thread(target=for_each, args=(list(resources.values()), prefetch), daemon=True)
+    prefetching.start()
     surveyors = [address for address, resource in resources.items() if resource.surveys]
     run_graph({address: needs[address] for address in needs if address not in surveyors}, propose)
     for_each(surveyors, propose)
+    prefetching.join()  # a read that nothing waited for must not outlive the plan
 
     ordered = {address: proposals[address] for address in _reading_order(needs, surveyors)}
     # What could not be read may become readable once it has what it needs, such as a role.

@@ -273,3 +273,14 @@ def test_records_spill_into_more_tags_and_shrink_again(rig):
         rig.up()
     assert len(rig.live(GROUP)["tags"]) == 2 + 1
     rig.assert_settled()
+
+
+def test_wiped_group_tags_are_refused_and_then_restored_by_adopting(rig):
+    rig.spec(PLATFORM)
+    rig.up()
+    tags = rig.live(GROUP)["tags"]
+    rig.send("PUT", GROUP, {"location": "westeurope"})
+    assert rig.up(code=4).writes == []
+    assert all(write.endswith(("/rg-test-dev", "/tags/default")) for write in rig.up("--adopt", "*").writes)
+    assert rig.live(GROUP)["tags"] == tags
+    rig.assert_settled()
