@@ -33,6 +33,15 @@ def is_busy(body: Body | None) -> bool:
     return provisioning_state(body).lower() not in ("succeeded", *ENDED_BADLY)
 
 
+def has_failed(body: Body | None) -> bool:
+    return provisioning_state(body).lower() in ENDED_BADLY
+
+
+def top_level_id(resource_id: str) -> str:
+    """The resource in the group that this one is, or is inside."""
+    return "/".join(resource_id.lower().split("/")[:9])
+
+
 class Arm:
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
@@ -78,7 +87,7 @@ class Arm:
         Writes below one resource run side by side, which Azure mostly allows. Once it answers that it is
         busy, at once or in the operation's result, they take turns.
         """
-        top = "/".join(path.lower().split("/")[:9])
+        top = top_level_id(path)
         deadline = time.monotonic() + BUSY_PATIENCE
 
         def attempt() -> None:
@@ -138,7 +147,7 @@ class Arm:
             body = self.settled(path, version, seconds)
             if (body is None) != deleting:
                 raise Failure(f"Azure accepted the request, but it is {'still' if deleting else 'not'} there")
-        if not deleting and provisioning_state(body).lower() in ENDED_BADLY:
+        if not deleting and has_failed(body):
             raise Failure(f"Azure left it in the state {provisioning_state(body)}")
 
     def _unless_missing(self, method: str, url: str) -> Response | None:

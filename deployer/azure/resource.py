@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from deployer.azure import fields
-from deployer.azure.arm import ENDED_BADLY, Body, is_busy, provisioning_state
+from deployer.azure.arm import Body, has_failed, is_busy, provisioning_state
 from deployer.azure.fields import Difference, get, merged, nested, without
 from deployer.azure.kind import Kind
 from deployer.azure.ownership import ADDRESS_TAG, OWNER_TAG, owner_of
@@ -190,7 +190,7 @@ class ArmResource(Resource):
             else:
                 differences.append(difference)
         state = provisioning_state(live)
-        unfinished = is_busy(live) or state.lower() in ENDED_BADLY
+        unfinished = is_busy(live) or has_failed(live)
         if self.ours and not differences and not unfinished:
             return proposal
 
@@ -259,7 +259,7 @@ class ArmResource(Resource):
         differences = [
             difference for difference in self._differences(live) if not self.overridden(difference)
         ]
-        failed = provisioning_state(live).lower() in ENDED_BADLY
+        failed = has_failed(live)
         if not differences and not failed:
             return False
         planned = {d.path: d.before for d in self._differences(self.live or {})} if self.live else {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import PurePosixPath
 
-from deployer.azure.arm import Body
+from deployer.azure.arm import Body, top_level_id
 from deployer.azure.deployment import Deployment
 from deployer.azure.fields import get, leaves
 from deployer.azure.group import RESOURCES_VERSION
@@ -103,7 +103,7 @@ class Survey(Resource):
         yield from (self._declared(resource) for resource in declared if resource.live)
         for resource_id, body in listed.items():
             kind = self._top_level.get(body["type"].lower())
-            if resource_id in self._azure.resources or "/".join(resource_id.split("/")[:9]) != resource_id:
+            if resource_id in self._azure.resources or top_level_id(resource_id) != resource_id:
                 continue
             address = f"{group.address}.{body['type']}/{name_of(body)}"
             if kind and owner_of(body) == self._azure.identity.owner:

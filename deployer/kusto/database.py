@@ -8,6 +8,7 @@ from deployer.cloud.http import Cloud
 from deployer.engine.failure import Failure
 from deployer.engine.resource import Work
 from deployer.engine.waiting import polls
+from deployer.kql.quoting import string
 from deployer.kusto.client import Row, send
 from deployer.kusto.ledger import Ledger
 from deployer.kusto.operations import RUNNING, OperationFailed
@@ -37,6 +38,12 @@ class Database:
         """Its latest state, which the server keeps for six hours."""
         rows = self.show(f".show operations {UUID(operation_id)}")
         return rows[-1] if rows else None
+
+    def unfinished_operations(self, condition: str) -> list[str]:
+        """The ids of this database's operations that meet a KQL condition and can still be waited for."""
+        log = self.show(f".show operations | where Database == {string(self.name)} and {condition}")
+        ended = {row["OperationId"] for row in log if row["State"] not in RUNNING}
+        return [each for each in sorted({row["OperationId"] for row in log} - ended) if self.operation(each)]
 
     def wait(self, operation_id: str, work: Work, expected: float = 300) -> None:
         """Raises OperationFailed, with the server's reason, unless the operation completes."""

@@ -15,7 +15,7 @@ from deployer.engine.failure import Failure
 from deployer.engine.resource import Work
 from deployer.kql.quoting import name, string
 from deployer.kusto.client import KustoError
-from deployer.kusto.operations import RUNNING, WITHOUT_EFFECT, OperationFailed
+from deployer.kusto.operations import WITHOUT_EFFECT, OperationFailed
 
 if TYPE_CHECKING:
     from deployer.kusto.database import Database
@@ -162,15 +162,9 @@ class Ledger:
         start, end = (
             f"datetime({moment:%Y-%m-%dT%H:%M:%SZ})" for moment in (at - CLOCK_SKEW, at + CLOCK_SKEW)
         )
-        log = self._database.show(
-            f".show operations | where Database == {string(self._database.name)}"
-            f" and StartedOn > {start} and StartedOn < {end}"
-        )
-        ended = {row["OperationId"] for row in log if row["State"] not in RUNNING}
-        for operation in {row["OperationId"] for row in log} - ended:
-            if self._database.operation(operation):
-                with contextlib.suppress(OperationFailed):
-                    self._database.wait(operation, work)
+        for operation in self._database.unfinished_operations(f"StartedOn > {start} and StartedOn < {end}"):
+            with contextlib.suppress(OperationFailed):
+                self._database.wait(operation, work)
 
     def _retention(self, table: str) -> timedelta:
         for entity in (f"table {name(table)}", f"database {name(self._database.name)}"):

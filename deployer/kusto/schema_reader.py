@@ -12,7 +12,7 @@ from deployer.kql.code import hidden_values, is_unseen, terms, unbracketed
 from deployer.kql.fold import Unreadable, fold_live
 from deployer.kql.migration.parts import role_changes
 from deployer.kql.policies import POLICIES, query_entries
-from deployer.kql.quoting import name, string
+from deployer.kql.quoting import name
 from deployer.kql.scalars import FLAG, SPAN, read_json
 from deployer.kql.schema import (
     Entity,
@@ -31,7 +31,6 @@ from deployer.kql.schema import (
 from deployer.kusto.client import KustoError, Row
 from deployer.kusto.database import Database
 from deployer.kusto.ledger import LEDGER
-from deployer.kusto.operations import RUNNING
 from deployer.problems import Place
 
 NOWHERE = Place("")
@@ -116,11 +115,7 @@ def find_backfills(database: Database, live: Live, declared: Schema) -> None:
         if (wanted := declared.get(View, view)) and wanted.settings.get("backfill")
     ]
     if filling and (view := live.schema.get(View, filling[0])):
-        where = f"Database == {string(database.name)} and Operation == 'MaterializedViewCreateOrAlter'"
-        log = database.show(f".show operations | where {where}")
-        ended = {row["OperationId"] for row in log if row["State"] not in RUNNING}
-        unended = sorted({row["OperationId"] for row in log} - ended)
-        view.backfills = [each for each in unended if database.operation(each)]
+        view.backfills = database.unfinished_operations("Operation == 'MaterializedViewCreateOrAlter'")
 
 
 def read_policy(rows: list[Row], kind: str) -> Any:
