@@ -73,32 +73,27 @@ class Ledger:
             return
         self.record(key, "intent", digest)
         tags, unless = json.dumps([f"ingest-by:{tag}"]), json.dumps([tag])
+        # After any fault but the two that are recorded, the rows may have arrived: the next run finds out.
         try:
             rows = self._database.execute(command(f"tags={string(tags)}, ingestIfNotExists={string(unless)}"))
-            if rows and list(rows[0]) == ["OperationId"]:
-                self.record(key, "started", digest, rows[0]["OperationId"])
-                self._database.wait(rows[0]["OperationId"], work)
-            elif any(row.get("HasErrors") for row in rows):
-                raise Failure(f"Kusto reported errors while adding rows to {table}")
         except KustoError as error:
-            # The server may refuse what already has the tag, as it does after the table is renamed.
-            if (
-                isinstance(error, OperationFailed)
-                and error.code in WITHOUT_EFFECT
-                and self._tagged(table, tag)
-            ):
-                self.record(key, "done", digest)
-                return
-            # After any other fault the rows may have arrived, and the next run has to find out.
-            refused = self._state(key) == "intent" and 400 <= error.status < 500 and error.status != 408
-            if refused or (isinstance(error, OperationFailed) and error.code in WITHOUT_EFFECT):
+            if 400 <= error.status < 500 and error.status != 408:
                 self.record(key, "failed", digest)
             raise
+        if rows and list(rows[0]) == ["OperationId"]:
+            self.record(key, "started", digest, rows[0]["OperationId"])
+            try:
+                self._database.wait(rows[0]["OperationId"], work)
+            except OperationFailed as error:
+                if error.code not in WITHOUT_EFFECT:
+                    raise
+                # The server may refuse what already has the tag, as it does after the table is renamed.
+                if not self._tagged(table, tag):
+                    self.record(key, "failed", digest)
+                    raise
+        elif any(row.get("HasErrors") for row in rows):
+            raise Failure(f"Kusto reported errors while adding rows to {table}")
         self.record(key, "done", digest)
-
-    def _state(self, key: str) -> State | None:
-        entry = self.entry(key)
-        return entry.state if entry else None
 
     def _next(self, key: str, state: State, digest: str, operation: str = "") -> Entry:
         earlier = self.entry(key)

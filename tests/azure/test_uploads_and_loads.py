@@ -173,3 +173,11 @@ def test_microsofts_parser_accepts_every_command_of_a_load_and_its_recovery(proj
     assert any("policy retention" in command and command.startswith(".show") for command in commands)
     assert objections(commands) == {}
     assert project.count(DATABASE, "T") == 2
+
+
+def test_a_load_that_started_is_not_marked_failed_when_the_ledger_refuses_a_row(project):
+    with project.failing(lambda request: b",started," in request.body, refusal(400, "BadRequest")):
+        project.up(code=1)
+    assert [row["State"] for row in project.kusto(DATABASE, "_deploy_ledger")] == ["intent"]
+    project.up()
+    assert project.count(DATABASE, "T") == 2
