@@ -12,6 +12,7 @@ from deployer.azure.uploads import Upload
 from deployer.engine.graph import for_each
 from deployer.engine.plan import Change, FieldChange, Remark
 from deployer.engine.resource import Proposal, Resource, Run, Step, Work
+from deployer.kql.commands import only_once
 from deployer.kql.quoting import name, string
 from deployer.kusto.database import Database
 
@@ -79,14 +80,15 @@ class Load(Resource):
         loaded: list[str] = []
 
         def load(blob: str) -> None:
+            # Without the table's name, so that it still guards a table that was renamed.
+            tag = f"deploy-{hashlib.sha256(self._path(blob).encode()).hexdigest()[:24]}"
             run_once = partial(
                 self._database.ledger.run_once,
                 self._key(blob),
                 pending[blob],
                 table=self._entry.table,
-                # Without the table's name, so that it still guards a table that was renamed.
-                tag=f"deploy-{hashlib.sha256(self._path(blob).encode()).hexdigest()[:24]}",
-                command=partial(self._command, blob),
+                tag=tag,
+                command=self._command(blob, tag),
                 work=work,
             )
             once_granted([self._grant], run_once, work)
@@ -95,9 +97,12 @@ class Load(Resource):
 
         for_each(list(pending), load, BLOBS_AT_ONCE)
 
-    def _command(self, blob: str, once: str) -> str:
+    def _command(self, blob: str, tag: str) -> str:
         entry = self._entry
-        options = [f"format={string(entry.format)}", once]
+        options = [
+            f"format={string(entry.format)}",
+            *(f"{key}={value}" for key, value in only_once(tag).items()),
+        ]
         if entry.mapping:
             options.append(f"ingestionMappingReference={string(entry.mapping)}")
         if entry.header:

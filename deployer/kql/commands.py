@@ -238,12 +238,16 @@ def _policy_value(kind: PolicyKind, value: Any, hidden: bool) -> str:
     return string(write_json(value), hidden=hidden)
 
 
-def add_rows(rows: Rows, tag: str) -> str:
-    """Tagged, so that the server itself refuses to add them twice."""
-    settings = rows.properties | {
-        "tags": string(write_json([*rows.tags, f"ingest-by:{tag}"])),
-        "ingestIfNotExists": string(write_json([*rows.unless_tagged, tag])),
+def only_once(tag: str, tags: Iterable[str] = (), unless_tagged: Iterable[str] = ()) -> dict[str, str]:
+    """The ingestion properties with which the server itself refuses to add rows twice."""
+    return {
+        "tags": string(write_json([*tags, f"ingest-by:{tag}"])),
+        "ingestIfNotExists": string(write_json([*unless_tagged, tag])),
     }
+
+
+def add_rows(rows: Rows, tag: str) -> str:
+    settings = rows.properties | only_once(tag, rows.tags, rows.unless_tagged)
     options, table = f"with {_listed(f'{key}={value}' for key, value in settings.items())}", name(rows.table)
     if rows.verb == "ingest inline":
         return f".ingest inline into table {table} {options} {rows.payload}"

@@ -5,7 +5,6 @@ import csv
 import io
 import json
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Literal
@@ -58,12 +57,10 @@ class Ledger:
         assert self._entries is not None
         self._entries[key] = entry
 
-    def run_once(
-        self, key: str, digest: str, *, table: str, tag: str, command: Callable[[str], str], work: Work
-    ) -> None:
+    def run_once(self, key: str, digest: str, *, table: str, tag: str, command: str, work: Work) -> None:
         """Adds rows to `table` unless that was done before, here or by a run that was killed.
 
-        `command` gets the ingestion properties that it must carry. It may be an `async` one.
+        `command` carries `only_once(tag)`. It may be an `async` one.
         """
         earlier = self.entry(key)
         if earlier and earlier.state == "done":
@@ -72,10 +69,9 @@ class Ledger:
             self.record(key, "done", earlier.digest)
             return
         self.record(key, "intent", digest)
-        tags, unless = json.dumps([f"ingest-by:{tag}"]), json.dumps([tag])
         # After any fault but the two that are recorded, the rows may have arrived: the next run finds out.
         try:
-            rows = self._database.execute(command(f"tags={string(tags)}, ingestIfNotExists={string(unless)}"))
+            rows = self._database.execute(command)
         except KustoError as error:
             if 400 <= error.status < 500 and error.status != 408:
                 self.record(key, "failed", digest)

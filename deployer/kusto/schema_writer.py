@@ -141,7 +141,7 @@ class Writer:
                     operation.digest,
                     table=operation.table,
                     tag=operation.tag,
-                    command=lambda _: command,
+                    command=command,
                     work=self._work,
                 )
             case Backfill():
